@@ -1,0 +1,26 @@
+"""Runs one study: config/config.yaml, or the file given with --configfile."""
+
+from snakemake.utils import min_version
+
+min_version("9.20")
+
+
+include: "workflow/rules/plan.smk"
+include: "workflow/rules/prepare.smk"
+include: "workflow/rules/measure.smk"
+include: "workflow/rules/analyse.smk"
+include: "workflow/rules/report.smk"
+
+
+rule all:
+    input:
+        study.targets,
+    default_target: True
+
+
+onstart:
+    study.start()
+
+
+onsuccess:
+    study.finish()

@@ -1,0 +1,157 @@
+"""Reduces the raw tables of one cell in one run to its row."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from enginebench.analyse.evidence import Limit, Row
+from enginebench.results.tables import Tables
+from enginebench.study.workload import Cell, Targets
+
+_OK = pl.col("error").is_null()
+_LEAST_ROUNDS = 3
+
+
+def meets(targets: Targets) -> pl.Expr:
+    """A failed request meets nothing; a one-token reply has no TPOT to miss."""
+    met = _OK
+    for name in ("ttft_ms", "tpot_ms", "e2e_ms"):
+        if limit := getattr(targets, name):
+            met &= pl.col(name).le(limit).fill_null(name == "tpot_ms")
+    return met
+
+
+def of_cell(tables: Tables, key: str) -> Tables:
+    """Its measured requests and samples, and all of its rounds."""
+    return Tables(
+        tables.requests.filter(cell=key, phase="measured"),
+        tables.rounds.filter(cell=key),
+        tables.telemetry.filter(cell=key, phase="measured"),
+    )
+
+
+def row_of(variant: str, run: int, cell: Cell, tables: Tables) -> Row:
+    requests, rounds = tables.requests, tables.rounds.filter(phase="measured")
+    ok, window_s = requests.filter(_OK), float(rounds["window_s"].sum())
+    row = Row(variant, run, cell.name, cell.concurrency, rate=cell.rate, **_request_figures(ok))
+    row.requests_ok, row.requests_failed = ok.height, requests.height - ok.height
+    row.first_error = next(iter(requests["error"].drop_nulls()), None)
+    row.started = datetime.fromtimestamp(rounds["started"][0], UTC).isoformat()
+    row.template_tokens = rounds["template_tokens"][0]
+    row.client_cpu_pct = 100 * rounds.select(pl.col("client_cpu_share").median()).item()
+    row.client_lag_ms = rounds.select(pl.col("client_lag_ms").median()).item()
+    row.preemptions = _total(rounds["preemptions"])
+    if (hits := _total(rounds["cache_hit_tokens"])) is not None:
+        row.counter_cached_tokens = hits / requests.height
+    tokens = _total(ok["output_tokens"]) if not ok["output_tokens"].has_nulls() else None
+    if ok.height and window_s > 0:
+        row.requests_per_s = ok.height / window_s
+        row.output_tokens_per_s = tokens and tokens / window_s
+    if (targets := cell.workload.slo) and window_s > 0:
+        good = requests.select(meets(targets).sum()).item()
+        row.goodput_per_s, row.slo_attainment_pct = good / window_s, 100 * good / requests.height
+    if cell.workload.search:
+        row.max_load = tables.rounds.filter("met_targets").select(pl.col("load").max()).item() or 0
+    if tokens and (joules := _energy_j(tables.telemetry, rounds)):
+        row.joules_per_token = joules / tokens
+    for name, value in _telemetry_figures(tables.telemetry).items():
+        setattr(row, name, value)
+    return row
+
+
+def _total(column: pl.Series) -> float | None:
+    return float(column.sum()) if column.count() else None
+
+
+def _request_figures(ok: pl.DataFrame) -> dict[str, Any]:
+    c = pl.col
+    gaps = c("itl_ms").list.len()
+    asked_in, asked_out = c("asked_input_tokens"), c("asked_output_tokens")
+    return ok.select(
+        c("ttft_ms", "tpot_ms", "e2e_ms").mean(),
+        c("input_tokens", "output_tokens", "cached_tokens", "shared_tokens").mean(),
+        c("input_tokens", "output_tokens").min().name.suffix("_min"),
+        c("input_tokens", "output_tokens").max().name.suffix("_max"),
+        *(
+            c(f"{name}_ms").quantile(0.99, "linear").alias(f"{name}_p99_ms")
+            for name in ("ttft", "tpot", "e2e", "send_delay")
+        ),
+        itl_ms=pl.when(gaps.sum() > 0).then(c("itl_ms").list.sum().cast(float).sum() / gaps.sum()),
+        ttft_min_ms=c("ttft_ms").min(),
+        ttft_p50_ms=c("ttft_ms").median(),
+        short_outputs=(c("output_tokens") < asked_out).sum(),
+        long_outputs=(c("output_tokens") > asked_out).sum(),
+        wrong_prompts=(c("input_tokens") != asked_in).sum(),
+        requests_without_usage=c("counted_by").ne_missing("server").sum(),
+        tokens_per_chunk=c("output_tokens").mean() / (gaps + 1).mean(),
+    ).row(0, named=True)
+
+
+def _telemetry_figures(telemetry: pl.DataFrame) -> dict[str, Any]:
+    return telemetry.select(
+        pl.col("clock_mhz").median(),
+        temperature_max_c=pl.col("temperature_c").max(),
+        queued_max=pl.col("queued").max(),
+        kv_use_max_pct=100 * pl.col("kv_use").max(),
+    ).row(0, named=True)
+
+
+def _energy_j(telemetry: pl.DataFrame, rounds: pl.DataFrame) -> float | None:
+    """Over the measured windows: from each GPU's energy counter, or else from its power."""
+    starts = rounds["started"].to_numpy()
+    ends = starts + rounds["window_s"].to_numpy()
+    total = 0.0
+    gpus = telemetry.filter(pl.col("device").str.starts_with("gpu")).sort("time")
+    for samples in gpus.partition_by("device"):
+        if (counted := samples.drop_nulls("energy_j")).height > 1:
+            times, energy = counted["time"].to_numpy(), counted["energy_j"].to_numpy()
+        elif (powered := samples.drop_nulls("power_w")).height > 1:
+            times, watts = powered["time"].to_numpy(), powered["power_w"].to_numpy()
+            energy = np.cumsum([0, *(np.diff(times) * (watts[1:] + watts[:-1]) / 2)])
+        else:
+            return None
+        total += float(np.sum(np.interp(ends, times, energy) - np.interp(starts, times, energy)))
+    return total or None
+
+
+def round_times(cell: Cell, requests: pl.DataFrame) -> list[float]:
+    """Mean latency round by round; empty where the rounds did different amounts of work.
+
+    A single sustained round is cut into waves of requests instead.
+    """
+    ok = requests.filter(pl.col("e2e_ms").is_not_null())
+    part = pl.col("round")
+    if ok["round"].n_unique() == 1 and cell.concurrency and cell.workload.turns == 1:
+        size = max(cell.concurrency, ok.height // 8)
+        part = pl.col("request") // size
+    parts = ok.group_by(part.alias("part")).agg(pl.col("e2e_ms", "^(in|out)put_tokens$").mean())
+    for name in ("input_tokens", "output_tokens"):
+        if (sizes := parts[name].drop_nulls().to_list()) and max(sizes) > 1.05 * min(sizes):
+            return []
+    return parts.sort("part")["e2e_ms"].to_list() if parts.height >= _LEAST_ROUNDS else []
+
+
+def uncached_tokens(row: Row, tokens: float) -> float:
+    """The prompt tokens that had to be computed, given what the workload meant to share."""
+    if not row.shared_tokens:
+        return tokens
+    return max(tokens - (row.shared_tokens if row.cached_tokens is None else row.cached_tokens), 1)
+
+
+def add_roofline_shares(row: Row, limit: Limit) -> None:
+    if not (roofline := limit.roofline):
+        return
+    # With no set concurrency, Little's law gives the requests that were in flight.
+    batch = row.concurrency or max((row.requests_per_s or 0) * (row.e2e_ms or 0) / 1000, 1)
+    if row.tpot_ms:
+        row.decode_roofline_pct = 100 * roofline.decode_estimate_ms(batch) / row.tpot_ms
+    if not row.input_tokens:
+        return
+    tokens = uncached_tokens(row, row.input_tokens)
+    if row.ttft_ms:
+        row.prefill_roofline_pct = 100 * roofline.prefill_estimate_ms(tokens) / row.ttft_ms
+    if row.output_tokens_per_s and row.output_tokens:
+        estimate = roofline.throughput_estimate(tokens, row.output_tokens, batch)
+        row.throughput_roofline_pct = 100 * row.output_tokens_per_s / estimate

@@ -1,0 +1,60 @@
+"""The checks. Each is a function from evidence to findings, and all of them always run."""
+
+from collections.abc import Callable, Iterable
+from typing import get_args
+
+from enginebench.analyse.checks import (
+    backend,
+    cache,
+    client,
+    factors,
+    limits,
+    thermal,
+    timing,
+    work,
+)
+from enginebench.analyse.checks.finding import Check, Finding, Status
+from enginebench.analyse.evidence import Evidence
+
+CHECKS: dict[str, Callable[[Evidence], Iterable[Finding]]] = {
+    "roofline": limits.roofline,
+    "cache": cache.cache,
+    "lengths": work.lengths,
+    "errors": work.errors,
+    "backend": backend.backend,
+    "one-factor": factors.one_factor,
+    "warmup": timing.warmup,
+    "thermal": thermal.thermal,
+    "client": client.client,
+    "outputs": work.outputs,
+    "drift": timing.drift,
+    "side-by-side": timing.side_by_side,
+}
+_SEVERITY = get_args(Status)
+_MOST_SENTENCES = 4
+
+
+def run_checks(evidence: Evidence) -> list[Check]:
+    return [_summarise(name, list(check(evidence))) for name, check in CHECKS.items()]
+
+
+def _summarise(name: str, findings: list[Finding]) -> Check:
+    """A check is as bad as its worst finding, so one that was partly skipped is not a pass."""
+    findings = findings or [Finding("skipped", "There is nothing here for it to judge.")]
+    findings.sort(key=lambda finding: -_SEVERITY.index(finding.status))
+    status = findings[0].status
+    places: dict[str, list[str]] = {}
+    for finding in findings:
+        if finding.status == status:
+            places.setdefault(finding.message, []).append(finding.place)
+    sentences = [_placed(message, where) for message, where in places.items()]
+    if len(sentences) > _MOST_SENTENCES:
+        sentences[_MOST_SENTENCES:] = [f"And {len(sentences) - _MOST_SENTENCES} more like these."]
+    return Check(name, status, "\n".join(sentences), findings)
+
+
+def _placed(message: str, places: list[str]) -> str:
+    named = list(dict.fromkeys(filter(None, places)))
+    if len(named) > _MOST_SENTENCES:
+        named[_MOST_SENTENCES - 1 :] = [f"{len(named) - _MOST_SENTENCES + 1} more"]
+    return f"{'; '.join(named)}: {message}" if named else message[:1].upper() + message[1:]

@@ -1,0 +1,50 @@
+"""Check what ran: does the running server agree with the study?"""
+
+from collections.abc import Iterator
+from typing import Any
+
+from enginebench.analyse.checks.finding import Finding
+from enginebench.analyse.evidence import Evidence
+
+_POOL_TOLERANCE = 0.02
+_LARGEST_BLOCK = 256
+
+
+def agree(key: str, first: Any, second: Any) -> bool:
+    if key == "kv_cache_tokens" and first and second:  # engines round the pool to whole blocks
+        return bool(abs(first - second) <= max(_POOL_TOLERANCE * first, _LARGEST_BLOCK))
+    if key == "version":  # a build adds `+cu129` or `.post1` to what its image's tag says
+        first, second = (
+            str(v).split("+")[0].split("-")[0].split(".post")[0] for v in (first, second)
+        )
+        return bool(first == second or not first[:1].isdigit())
+    return bool(first == second)
+
+
+def backend(evidence: Evidence) -> Iterator[Finding]:
+    for variant in evidence.variants:
+        records = [r for r in evidence.good_records(variant) if "expected" in r]
+        findings = dict.fromkeys(f for record in records for f in _judge(variant, record))
+        yield from findings or [
+            Finding("skipped", "unproved: nothing was read back from the server.", variant)
+        ]
+
+
+def _judge(variant: str, record: dict[str, Any]) -> Iterator[Finding]:
+    expected, found = record["expected"], record["read_back"]
+    wrong = [key for key in found if key in expected and not agree(key, expected[key], found[key])]
+    for key in wrong:
+        message = (
+            f"the study asks for {key} {expected[key]}, but the server ran with {found[key]}. "
+            "Check its image and args, and its log for a setting that it changed."
+        )
+        yield Finding("fail", message, variant)
+    if record.get("exposed"):
+        message = 'the server listens on every address. Give it "{host}" to keep it on loopback.'
+        yield Finding("warn", message, variant)
+    if unproved := [key for key in record["to_prove"] if key not in found]:
+        message = f"{', '.join(unproved)} unproved: neither the server nor its log says."
+        yield Finding("warn", message, variant)
+    elif record["to_prove"] and not wrong:
+        proved = ", ".join(f"{key} {found[key]}" for key in record["to_prove"])
+        yield Finding("pass", f"read back {proved}.", variant)

@@ -1,0 +1,35 @@
+"""What a check returns. The terminal, the JSON and the page all show this one value."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from enginebench.analyse.evidence import CellId
+
+Status = Literal["pass", "skipped", "warn", "fail"]
+
+
+@dataclass(frozen=True)
+class Finding:
+    status: Status
+    message: str
+    variant: str | None = None
+    cell: CellId | None = None
+    against: str | None = None
+    """Set where the finding concerns one comparison only: its other side."""
+
+    @property
+    def place(self) -> str:
+        who = f"{self.variant} against {self.against}" if self.against else self.variant
+        return ", ".join(str(part) for part in (who, self.cell) if part)
+
+    def bears_on(self, pair: tuple[str, str], cell: CellId) -> bool:
+        concerns_pair = self.variant in pair and self.against in (None, *pair)
+        return concerns_pair and self.cell in (None, cell)
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    status: Status
+    message: str
+    findings: list[Finding]

@@ -1,0 +1,107 @@
+"""Do the math: is every figure physically possible?"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from enginebench.analyse.cells import uncached_tokens
+from enginebench.analyse.checks.finding import Finding, Status
+from enginebench.analyse.evidence import Evidence, Limit, Row, values
+from enginebench.analyse.roofline import Roofline
+
+# A figure fails only this many times past its floor. Cards boost above their rated clock, and a
+# server may hold its weights in fewer bits than its checkpoint does.
+_PREFILL_MARGIN = 2
+_DECODE_MARGIN = 3
+
+_PREFILL_CAUSE = (
+    "The likely cause is a prefix cache serving repeated prompts. Turn the prefix cache off or "
+    "make each prompt unique; otherwise check the model and the hardware."
+)
+_DECODE_CAUSE = (
+    "The likely causes are a smaller or quantised model, a proxy that buffers the stream, or "
+    "speculative decoding. Check the model and the hardware, or declare the variant speculative."
+)
+
+
+class _Breach(NamedTuple):
+    ratio: float
+    """How many times faster than the limit."""
+    margin: float
+    words: str
+    cause: str
+
+
+def roofline(evidence: Evidence) -> Iterator[Finding]:
+    for variant, cells in evidence.by_variant().items():
+        limit = evidence.limits.get(variant, Limit())
+        if not limit.roofline:
+            yield Finding("skipped", f"not checked: {limit.unknown}.", variant)
+            continue
+        findings, is_checked = [], False
+        for cell, rows in cells.items():
+            measures = [m for row in rows for m in _against_limits(row, limit.roofline, limit)]
+            is_checked |= bool(measures)
+            if breaches := [measure for measure in measures if measure.ratio > 1]:
+                # The first that fails, since a phase's own figure points at the cause best.
+                worst = max(breaches, key=lambda breach: breach.ratio > breach.margin)
+                findings.append(Finding(*_judge(worst, limit), variant, cell))
+            elif any(row.ttft_ms and not row.input_tokens for row in rows):
+                reason = "TTFT is not checked: the prompt length is not known. Give --input-tokens."
+                findings.append(Finding("skipped", reason, variant, cell))
+        every = [row for rows in cells.values() for row in rows]
+        if not is_checked:
+            yield Finding("skipped", "not checked: no figure with a known length.", variant)
+        elif not findings:
+            yield Finding("pass", _shares(every, limit.roofline), variant)
+        yield from findings
+
+
+def _against_limits(row: Row, roofline: Roofline, limit: Limit) -> Iterator[_Breach]:
+    # A chat template may come from the cache even when every prompt is unique.
+    template = max(row.template_tokens or 0, 0)
+    prompts = [(row.ttft_ms, row.input_tokens), (row.ttft_min_ms, row.input_tokens_min)]
+    for ttft_ms, tokens in prompts[:1] if row.shared_tokens else prompts:
+        if ttft_ms and tokens:
+            floor_ms = roofline.prefill_floor_ms(max(uncached_tokens(row, tokens) - template, 1))
+            words = (
+                f"a TTFT of {ttft_ms:,.1f} ms for {tokens:,.0f} tokens is under the floor of "
+                f"{floor_ms:,.1f} ms (estimate {roofline.prefill_estimate_ms(tokens):,.1f} ms)"
+            )
+            is_reading = floor_ms <= roofline.prefill_floor_ms(1)
+            margin = _DECODE_MARGIN if is_reading else _PREFILL_MARGIN * roofline.faster_units
+            yield _Breach(floor_ms / ttft_ms, margin, words, _PREFILL_CAUSE)
+    if limit.is_speculative:
+        return
+    context = uncached_tokens(row, row.input_tokens or 1)
+    if row.tpot_ms:
+        floor_ms = roofline.decode_floor_ms(context)
+        words = f"a TPOT of {row.tpot_ms:,.2f} ms is under the floor of {floor_ms:,.2f} ms"
+        yield _Breach(floor_ms / row.tpot_ms, _DECODE_MARGIN, words, _DECODE_CAUSE)
+    if row.output_tokens_per_s and (row.output_tokens or row.concurrency):
+        # Unknown lengths are taken to be the most favourable ones.
+        tokens_in = max(context - template, 1) if row.output_tokens else 1
+        ceiling = roofline.throughput_ceiling(tokens_in, row.output_tokens or 1, row.concurrency)
+        words = f"{row.output_tokens_per_s:,.1f} tokens/s is over the ceiling of {ceiling:,.1f}"
+        margin = max(_DECODE_MARGIN, _PREFILL_MARGIN * roofline.faster_units)
+        yield _Breach(row.output_tokens_per_s / ceiling, margin, words, _DECODE_CAUSE)
+
+
+def _judge(breach: _Breach, limit: Limit) -> tuple[Status, str]:
+    assert limit.roofline
+    fact = f"{breach.words} on {limit.roofline.peaks.name}"
+    if breach.ratio <= breach.margin:
+        return "warn", f"{fact}, though boost clocks or fewer bits may explain it. {breach.cause}"
+    if limit.is_assumed:
+        doubt = "if the server runs on that (state the hardware to be sure)"
+        return "warn", f"{fact}, {doubt}. {breach.cause}"
+    return "fail", f"{fact}, which is impossible. {breach.cause}"
+
+
+def _shares(rows: list[Row], roofline: Roofline) -> str:
+    best = [
+        f"{phase} {max(shares):.0f}%"
+        for phase in ("prefill", "decode", "throughput")
+        if (shares := values(rows, f"{phase}_roofline_pct"))
+    ]
+    at_most = f"; at best {', '.join(best)} of the roofline" if best else ""
+    return f"every figure is possible on {roofline.peaks.name}{at_most}."

@@ -1,0 +1,63 @@
+"""Did heat or clocks favour one variant?"""
+
+from collections.abc import Iterator
+
+from enginebench.analyse.checks.finding import Finding
+from enginebench.analyse.evidence import Evidence, mean_of, values
+from enginebench.hardware.nvml import THROTTLE_REASONS
+
+_POWER_CAP = 0x04
+_THROTTLED_SHARE = 0.02
+_CLOCK_TOLERANCE = 0.03
+_FIX = "Improve the cooling, lower cool_to_c, or set lock_clocks_mhz."
+
+
+def thermal(evidence: Evidence) -> Iterator[Finding]:
+    groups = evidence.by_variant()
+    on_gpus = {name for name in groups if any(r.get("gpus") for r in evidence.good_records(name))}
+    for variant, cells in groups.items():
+        rows = [row for group in cells.values() for row in group]
+        if variant not in on_gpus:
+            logged = "; only the CPU's clock and load were logged" if evidence.study else ""
+            reason = f"no NVIDIA GPU was watched, so temperature and power are missing{logged}."
+            yield Finding("skipped", reason, variant)
+            continue
+        shares = evidence.throttling.get(variant, {})
+        # A busy card touches its power cap by design, so that counts only when it stays there.
+        warnings = [
+            f"{THROTTLE_REASONS[bit]} held the GPU back in {share:.0%} of samples. {_FIX}"
+            for bit, share in shares.items()
+            if share > (0.5 if bit == _POWER_CAP else _THROTTLED_SHARE)
+        ]
+        warnings += [
+            f"run {record['run']} began after the wait ran out: {record['unready']}. Stop other "
+            "work on the GPU, or raise cool_to_c or cooldown_timeout_s."
+            for record in evidence.good_records(variant)
+            if record.get("unready")
+        ]
+        yield from (Finding("warn", message, variant) for message in warnings)
+        if not warnings and not shares:
+            yield Finding("skipped", "the driver does not report throttling.", variant)
+        elif not warnings:
+            hottest = "".join(
+                f", at most {t:.0f} °C" for t in sorted(values(rows, "temperature_max_c"))[-1:]
+            )
+            yield Finding("pass", f"no throttling{hottest}.", variant)
+    for pair in evidence.pairs:
+        if not {pair.baseline, pair.candidate} <= on_gpus or _locks_differ(
+            evidence, pair.baseline, pair.candidate
+        ):
+            continue
+        for cell, rows in groups[pair.baseline].items():
+            a, b = (
+                mean_of(rows, "clock_mhz"),
+                mean_of(groups[pair.candidate].get(cell, []), "clock_mhz"),
+            )
+            if a and b and abs(b / a - 1) > _CLOCK_TOLERANCE:
+                message = f"the GPU's clock was {b:,.0f} MHz against {a:,.0f} MHz. {_FIX}"
+                yield Finding("warn", message, pair.candidate, cell, pair.baseline)
+
+
+def _locks_differ(evidence: Evidence, *names: str) -> bool:
+    variants = evidence.study.variants if evidence.study else {}
+    return len({variants[name].settings.lock_clocks_mhz for name in names if name in variants}) > 1

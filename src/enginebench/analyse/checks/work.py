@@ -1,0 +1,132 @@
+"""Did every variant do the same work, all of it, and sensibly?"""
+
+from collections.abc import Iterator
+from typing import Any
+
+from enginebench.analyse.checks.finding import Finding, Status
+from enginebench.analyse.evidence import Evidence, Row, mean_of, values
+
+_LENGTH_TOLERANCE = 0.02
+
+
+def errors(evidence: Evidence) -> Iterator[Finding]:
+    for variant, cells in evidence.by_variant().items():
+        findings = [
+            Finding("fail", f"run {record['run']} failed: {record['error']}", variant)
+            for record in evidence.records.get(variant, [])
+            if record["status"] != "ok"
+        ]
+        for cell, rows in cells.items():
+            if failed := sum(values(rows, "requests_failed")):
+                total = failed + sum(values(rows, "requests_ok"))
+                first = "".join(f" The first: {e}." for e in values(rows, "first_error")[:1])
+                advice = "Figures cover the rest only. See the server's log, or lower the load."
+                message = f"{failed:,} of {total:,} requests failed.{first} {advice}"
+                findings.append(Finding("fail", message, variant, cell))
+        yield from findings
+        if findings:
+            continue
+        if any(values(rows, "requests_failed") for rows in cells.values()):
+            yield Finding("pass", "no request failed.", variant)
+        else:
+            yield Finding("skipped", "not checked: failed requests were not counted.", variant)
+
+
+def lengths(evidence: Evidence) -> Iterator[Finding]:
+    groups = evidence.by_variant()
+    compared = set()
+    for pair in evidence.pairs:
+        for cell, base in groups.get(pair.baseline, {}).items():
+            other = groups.get(pair.candidate, {}).get(cell, [])
+            # A round that ends by time, or a search, draws a different sample on each side.
+            workload = evidence.study and evidence.study.workloads[cell.workload]
+            if workload and (workload.duration_s or workload.search):
+                continue
+            for column, what in (("input_tokens", "prompts"), ("output_tokens", "outputs")):
+                a, b = mean_of(base, column), mean_of(other, column)
+                if not (a and b):
+                    continue
+                compared |= {pair.baseline, pair.candidate}
+                if abs(a - b) > max(_LENGTH_TOLERANCE * a, 1):
+                    message = (
+                        f"{what} average {b:,.0f} tokens against {a:,.0f}, so the two did "
+                        "different work. Use the same lengths, tokenizer and template."
+                    )
+                    yield Finding("fail", message, pair.candidate, cell, pair.baseline)
+    for variant, cells in groups.items():
+        found = [Finding(*f, variant, cell) for cell, rows in cells.items() for f in _lengths(rows)]
+        every = [row for rows in cells.values() for row in rows]
+        yield from found
+        if not found and values(every, "output_tokens") and values(every, "short_outputs"):
+            yield Finding("pass", "every prompt and output had the length asked for.", variant)
+        elif not found and variant in compared:
+            yield Finding("pass", "mean lengths match those of the other side.", variant)
+        elif not found:
+            yield Finding("skipped", "not checked: lengths are not known.", variant)
+
+
+def _lengths(rows: list[Row]) -> Iterator[tuple[Status, str]]:
+    total = sum(values(rows, "requests_ok"))
+    of_total = f" of {total:,}" if total else ""
+    uncounted = sum(values(rows, "requests_without_usage"))
+    if uncounted and values(rows, "output_tokens"):
+        yield (
+            "warn",
+            "the server sent no usage, so the tokenizer counted the output, and may be off.",
+        )
+    elif uncounted:
+        yield "warn", "the server sent no usage, so tokens are not counted. Name the tokenizer."
+    if short := sum(values(rows, "short_outputs")):
+        # Text that is tokenized again can come out a little shorter than it was generated.
+        mean, longest = (
+            mean_of(rows, "output_tokens") or 0,
+            max(values(rows, "output_tokens_max") or [0]),
+        )
+        yield (
+            "warn" if uncounted and 0.9 * longest < mean and short < total else "fail",
+            f"{short:,}{of_total} outputs were shorter than asked for (mean {mean:,.1f} tokens), "
+            "which is less work. The server must honour ignore_eos and have room in its context.",
+        )
+    if (long := sum(values(rows, "long_outputs"))) and not uncounted:
+        yield "warn", f"{long:,}{of_total} outputs were longer than max_tokens allows."
+    if wrong := sum(values(rows, "wrong_prompts")):
+        yield (
+            "warn",
+            f"the server counted {wrong:,}{of_total} prompts at another length than asked for (mean "
+            f"{mean_of(rows, 'input_tokens') or 0:,.1f}); its count is reported. Name its tokenizer.",
+        )
+
+
+def outputs(evidence: Evidence) -> Iterator[Finding]:
+    """Quantisation and kernels make texts drift apart, so only the first word has to agree."""
+    for pair in evidence.pairs:
+        a, b = (_texts(evidence.good_records(name)) for name in (pair.baseline, pair.candidate))
+        common = [(key[1], a[key], b[key]) for key in a if key in b]
+        where: dict[str, Any] = {"variant": pair.candidate, "against": pair.baseline}
+        if not common:
+            yield Finding("skipped", "not checked: no greedy prompt in common.", **where)
+            continue
+        unlike = [entry for entry in common if entry[1].split()[:1] != entry[2].split()[:1]]
+        same = sum(first == second for _, first, second in common)
+        if 2 * len(unlike) > len(common):
+            prompt, first, second = unlike[0]
+            message = (
+                f"{len(unlike)} of {len(common)} greedy answers differ from their first word. After "
+                f"{prompt!r} came {second!r} against {first!r}. Unless the models differ on "
+                "purpose, one engine is broken: check its weights and quantisation."
+            )
+            yield Finding("warn", message, **where)
+        else:
+            alike = len(common) - len(unlike)
+            message = (
+                f"of {len(common)} greedy answers, {alike} start alike and {same} are identical."
+            )
+            yield Finding("pass", message, **where)
+
+
+def _texts(records: list[dict[str, Any]]) -> dict[tuple[int, str, str], str]:
+    return {
+        (record["run"], prompt, record["outputs_route"]): text
+        for record in records
+        for prompt, text in record.get("outputs", {}).items()
+    }

@@ -1,0 +1,74 @@
+"""Collects the evidence in a results folder."""
+
+import re
+from typing import Any
+
+import polars as pl
+
+from enginebench.analyse.cells import add_roofline_shares, of_cell, round_times, row_of
+from enginebench.analyse.evidence import CellId, Evidence, Limit
+from enginebench.analyse.roofline import Roofline
+from enginebench.hardware.catalogue import Peaks, stated_peaks
+from enginebench.hardware.nvml import THROTTLE_REASONS
+from enginebench.models.shape import Shape
+from enginebench.results.stored import Stored
+
+_SPECULATION = re.compile(r"spec[-_]|speculative|draft|eagle|medusa", re.IGNORECASE)
+
+
+def gather(stored: Stored) -> Evidence:
+    study = stored.study
+    evidence = Evidence([], study.comparisons, study=study, margin_pct=study.report.margin_pct)
+    evidence.repeating = {name for name, w in study.workloads.items() if w.repeat_prompt}
+    evidence.records = {name: [] for name in study.variants}
+    for run in stored.runs:
+        evidence.records[run.variant].append(run.record | {"run": run.run})
+    evidence.limits = {
+        name: _limit(stored, name, evidence.records[name]) for name in study.variants
+    }
+    reasons: dict[str, list[int]] = {}
+    for run in stored.runs:
+        for key, cell in zip(run.cell_keys, run.cells, strict=True):
+            tables = of_cell(run.tables, key)
+            row = row_of(run.variant, run.run, cell, tables)
+            add_roofline_shares(row, evidence.limits[run.variant])
+            if (price := study.report.price_per_hour) and row.output_tokens_per_s:
+                hourly = price * (study.variants[run.variant].settings.tensor_parallel or 1)
+                row.cost_per_million_tokens = hourly / 3600 / row.output_tokens_per_s * 1e6
+            evidence.rows.append(row)
+            if times := round_times(cell, tables.requests):
+                evidence.round_times.setdefault((run.variant, row.cell), []).append(times)
+            samples = tables.telemetry.select(pl.col("throttle_reasons").drop_nulls())
+            reasons.setdefault(run.variant, []).extend(samples.to_series())
+    evidence.throttling = {
+        variant: {bit: sum(bool(m & bit) for m in masks) / len(masks) for bit in THROTTLE_REASONS}
+        for variant, masks in reasons.items()
+        if masks
+    }
+    variants = {name: rank for rank, name in enumerate(study.variants)}
+    cells = {CellId(c.name, c.concurrency, c.rate): rank for rank, c in enumerate(study.cells)}
+    evidence.rows.sort(key=lambda row: (variants[row.variant], row.run, cells[row.cell]))
+    return evidence
+
+
+def _limit(stored: Stored, name: str, records: list[dict[str, Any]]) -> Limit:
+    variant, peaks = stored.study.variants[name], stored.manifest["peaks"][name]
+    is_stated = stated_peaks(stored.study.hardware) is not None
+    if not records or not records[-1]["shape"]:
+        return Limit(unknown=f"the size of {variant.model} is not known. Name its checkpoint")
+    record = records[-1]
+    if not (is_stated or record["is_local"]):
+        return Limit(unknown="the server is on another machine. Set `hardware`")
+    if not peaks:
+        return Limit(unknown="its GPU is not in the catalogue. State the peaks under `hardware`")
+    settings = variant.settings
+    raw = " ".join(
+        [*variant.args, *(w for w in variant.command if w[:2] == "--"), *variant.options]
+    )
+    shape = Shape.from_json(record["shape"])
+    return Limit(
+        Roofline(shape, Peaks(**peaks), settings.tensor_parallel or 1, settings.kv_dtype),
+        is_assumed=not is_stated and bool(variant.url or variant.engine == "custom"),
+        is_speculative=variant.speculative
+        or bool(record.get("read_back", {}).get("speculative") or _SPECULATION.search(raw)),
+    )

@@ -1,0 +1,89 @@
+"""What the hardware allows.
+
+An estimate is the usual rule of thumb. A floor counts only work that no engine can skip, so
+only a figure under the floor is impossible.
+"""
+
+from dataclasses import dataclass
+
+from enginebench.hardware.catalogue import Peaks
+from enginebench.models.shape import Shape
+
+
+@dataclass(frozen=True)
+class Roofline:
+    shape: Shape
+    peaks: Peaks
+    devices: int = 1
+    kv_dtype: str | None = None
+
+    @property
+    def _tflops(self) -> float:
+        # Without FP8 units, and for 4-bit weights, engines compute in 16 bits.
+        kind = "fp8" if self.shape.quantization == "fp8" else "bf16"
+        return self.peaks.tflops.get(kind, self.peaks.tflops["bf16"])
+
+    @property
+    def faster_units(self) -> float:
+        """How much faster than the assumed peak this model could be computed on this device."""
+        tflops = self.peaks.tflops
+        if self.shape.quantization or self.peaks.is_cpu:
+            return max(tflops.values()) / self._tflops if len(tflops) > 1 else 4
+        if self.shape.dtype != "bfloat16":
+            return tflops.get("fp16", 2 * self._tflops) / self._tflops
+        return 1
+
+    def _computing_ms(self, flops: float) -> float:
+        return flops / (self._tflops * self.devices * 1e9)
+
+    def _reading_ms(self, size_bytes: float) -> float:
+        return size_bytes / (self.peaks.bandwidth_gb_s * self.devices * 1e6)
+
+    def _flops(self, tokens: float, context: float, outputs: float) -> float:
+        """For `tokens` that follow `context` earlier ones: no embedding look-up, causal attention."""
+        shape = self.shape
+        layers = shape.body.parameters + shape.experts.parameters * shape.expert_share
+        head = shape.head.parameters or shape.embedding.parameters
+        attention = 4 * shape.attention_width * tokens * (context + tokens / 2)
+        return 2 * layers * tokens + 2 * head * outputs + attention
+
+    def _least_read_ms(self, kv_tokens: float) -> float:
+        shape = self.shape
+        weights = shape.body.size_bytes + shape.experts.size_bytes * shape.expert_share
+        weights += shape.head.size_bytes or shape.embedding.size_bytes
+        kv_bytes = kv_tokens * shape.kv_bytes_per_token(self.kv_dtype)
+        return self._reading_ms(max(weights + kv_bytes - self.peaks.cache_bytes, 0))
+
+    def prefill_estimate_ms(self, tokens: float) -> float:
+        return self._computing_ms(2 * self.shape.active_parameters * tokens)
+
+    def prefill_floor_ms(self, tokens: float) -> float:
+        return max(self._computing_ms(self._flops(tokens, 0, 1)), self._least_read_ms(0))
+
+    def decode_estimate_ms(self, batch: float = 1) -> float:
+        """One step. A larger batch wakes more of a mixture's experts."""
+        shape = self.shape
+        idle_bytes = shape.experts.size_bytes * (1 - shape.expert_share) ** batch
+        computing_ms = self._computing_ms(2 * shape.active_parameters * batch)
+        return max(self._reading_ms(shape.weight_bytes - idle_bytes), computing_ms)
+
+    def decode_floor_ms(self, context: float, batch: float = 1) -> float:
+        computing_ms = self._computing_ms(batch * self._flops(1, context, 1))
+        return max(self._least_read_ms(batch * context), computing_ms)
+
+    def throughput_estimate(self, tokens_in: float, tokens_out: float, batch: float) -> float:
+        """Output tokens per second: every prompt's prefill, then the decode steps together."""
+        prefill_ms = max(
+            batch * self.prefill_estimate_ms(tokens_in), self.decode_estimate_ms(batch)
+        )
+        total_ms = prefill_ms + (tokens_out - 1) * self.decode_estimate_ms(batch)
+        return 1000 * batch * tokens_out / total_ms
+
+    def throughput_ceiling(self, tokens_in: float, tokens_out: float, batch: float | None) -> float:
+        """Prefill and decode can share a step, so the slower resource sets the limit."""
+        flops = self._flops(tokens_in + tokens_out - 1, 0, tokens_out)
+        request_ms = self._computing_ms(flops)
+        if batch:
+            context = tokens_in * (tokens_out - 1) / tokens_out
+            request_ms = max(request_ms, tokens_out * self._least_read_ms(batch * context) / batch)
+        return 1000 * tokens_out / request_ms

@@ -1,0 +1,45 @@
+"""What commands share in reading their flags and printing their results."""
+
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+from enginebench.errors import InputError
+from enginebench.hardware.catalogue import Peaks, hardware_problem, stated_peaks
+from enginebench.models.library import ModelSource
+from enginebench.study.load import locate_model
+from enginebench.study.schema import Hardware
+
+
+def print_json(value: Any) -> None:
+    print(json.dumps(value, indent=2, allow_nan=False))
+
+
+def hardware_flag(text: str) -> Hardware:
+    """A name, `71,936`, or the study file's form with both keys."""
+    named = dict(re.findall(r"(peak_tflops|bandwidth_gb_s)\W+([\d.]+)", text))
+    if pair := re.fullmatch(r"([\d.]+) *, *([\d.]+)", text):
+        named = {"peak_tflops": pair[1], "bandwidth_gb_s": pair[2]}
+    try:
+        hardware = Hardware.model_validate(named or text)
+    except ValueError:
+        raise InputError(f'--hardware: "{text}" needs two numbers above 0, as in 71,936.') from None
+    if problem := hardware_problem(hardware):
+        raise InputError(f"--hardware: {problem}")
+    return hardware
+
+
+def peaks_of(hardware: Hardware) -> Peaks:
+    if peaks := stated_peaks(hardware):
+        return peaks
+    from enginebench.hardware.machine import detected_peaks, this_machine
+
+    gpus = [] if hardware.name.lower() == "cpu" else [g["name"] for g in this_machine()["gpus"]]
+    if peaks := detected_peaks(gpus):
+        return peaks
+    raise InputError(f"The {gpus[0]} is not in the catalogue. Give --hardware TFLOPS,GB_PER_S.")
+
+
+def model_flag(text: str) -> ModelSource:
+    return ModelSource(locate_model(text, Path.cwd()), weights=False)

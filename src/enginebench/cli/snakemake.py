@@ -1,0 +1,93 @@
+"""Runs Snakemake as a child, showing the steps' progress in place of its own chatter."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+from collections import deque
+from collections.abc import Iterable
+from contextlib import suppress
+
+from rich.console import Console
+from rich.text import Text
+
+from enginebench.errors import failure_with_log
+from enginebench.progress import ERROR, LINE, STATUS
+from enginebench.redaction import Redactor
+from enginebench.report.terminal import plain
+from enginebench.runtimes.ownership import STOP_SIGNALS
+
+_STATUS_INTERVAL_IN_A_LOG_S = 20
+_RESUME = "Finished work is kept; the same command goes on from here."
+
+
+def run_snakemake(
+    arguments: list[str], extra: list[str], env: dict[str, str], stop_with: int = signal.SIGTERM
+) -> int:
+    """With extra arguments, the user is talking to Snakemake, and sees all that it says."""
+    received: list[int] = []
+    # In a session of its own, so that every signal takes the one path below.
+    child = subprocess.Popen(
+        [sys.executable, "-P", "-m", "snakemake", *arguments, *extra],
+        env=os.environ | env,
+        stdin=subprocess.DEVNULL,
+        stdout=None if extra else subprocess.DEVNULL,
+        stderr=subprocess.PIPE,
+        encoding="utf-8",
+        errors="replace",
+        start_new_session=True,
+    )
+
+    def stop(number: int, _: object) -> None:
+        received.append(number)
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(child.pid, stop_with)
+
+    before = {number: signal.signal(number, stop) for number in STOP_SIGNALS}
+    with child:
+        assert child.stderr
+        chatter, is_explained = _relay(child.stderr, show_all=bool(extra))
+    for number, handler in before.items():
+        signal.signal(number, handler)
+    if received:
+        _print(f"Interrupted by {signal.Signals(received[0]).name}. {_RESUME}")
+        return 128 + received[0]
+    if child.returncode and not (is_explained or extra):
+        _print(Redactor()(failure_with_log("Snakemake failed.", "\n".join(chatter))))
+    if child.returncode and is_explained:
+        _print(_RESUME)
+    return int(bool(child.returncode))
+
+
+def _print(text: str) -> None:
+    with suppress(OSError):  # the terminal may be gone, and the child must still be waited for
+        print(plain(text), file=sys.stderr, flush=True)
+
+
+def _relay(lines: Iterable[str], *, show_all: bool) -> tuple[list[str], bool]:
+    """Returns the end of what Snakemake itself said, and whether a step explained a failure."""
+    chatter: deque[str] = deque(maxlen=200)
+    is_explained, shown = False, time.monotonic()
+    console = Console(stderr=True)
+    with console.status("", refresh_per_second=1) as status:
+        for line in (line.rstrip("\n") for line in lines):
+            if line.startswith(STATUS):
+                text = plain(line.removeprefix(STATUS))
+                status.update(Text(text, no_wrap=True))
+                if (
+                    not console.is_terminal
+                    and time.monotonic() - shown > _STATUS_INTERVAL_IN_A_LOG_S
+                ):
+                    shown = time.monotonic()
+                    _print(f"  {text}")
+            elif line.startswith((LINE, ERROR)) or show_all:
+                is_explained |= line.startswith(ERROR)
+                status.update("")
+                shown = time.monotonic()
+                _print(line.removeprefix(LINE).removeprefix(ERROR))
+            else:
+                chatter.append(line)
+    # A step that crashed says why before Snakemake reports on it at length.
+    ends = [i for i, line in enumerate(chatter) if line.startswith("RuleException")]
+    return list(chatter)[: ends[0] if ends else None], is_explained

@@ -1,0 +1,1 @@
+"""The load generator: sends requests and times their streams."""

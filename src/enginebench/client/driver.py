@@ -1,0 +1,194 @@
+"""Runs one round of load in this process."""
+
+import gc
+import itertools
+import pickle
+import tempfile
+import time
+from array import array
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from time import perf_counter
+from typing import IO
+
+from enginebench.client.connection import Address
+from enginebench.client.endpoint import Encoder, tls_context
+from enginebench.client.exchange import CountTokens, Exchange
+from enginebench.client.pool import Pool
+from enginebench.client.request import Outcome, Request
+
+_MAX_PREPARED_BYTES = 1 << 30
+_PARSE_SLICE_S = 0.0002
+_EXPIRY_INTERVAL_S = 0.1
+_POLL_RESOLUTION_S = 0.0012
+
+
+@dataclass(frozen=True)
+class Load:
+    connections: int
+    """Opened before the clock starts. In a closed loop, also the requests in flight."""
+    prepared: int
+    """How many request bodies to write out before the clock starts."""
+    duration_s: float | None = None
+    timeout_s: float = 300
+    keep_text: bool = False
+
+
+@dataclass
+class Round:
+    started: float = 0
+    """Unix time."""
+    outcomes: list[Outcome] = field(default_factory=list)
+    texts: list[str] = field(default_factory=list)
+    cpu_s: float = 0
+    cpu_share: float = 0
+    """Of one core, in the busiest process."""
+    lags_ms: array = field(default_factory=lambda: array("f"))
+    """For each tenth of a second, the longest that bytes waited to be read."""
+
+
+class Driver:
+    def __init__(
+        self, address: Address, encode: Encoder, load: Load, count: CountTokens | None
+    ) -> None:
+        self._encode, self._load, self._count = encode, load, count
+        self._ended: deque[Exchange] = deque()
+        self._unreported: deque[Exchange] = deque()
+        context = tls_context() if address.tls_name else None
+        self._pool = Pool(address, context, self._ended.append)
+        self._round = Round()
+        self._in_flight = 0
+        self._origin = 0.0
+
+    def run(self, requests: Iterable[Request], start: Callable[[], float] = perf_counter) -> Round:
+        """`start` is called when all is prepared, and returns the round's time zero."""
+        collecting = gc.isenabled()
+        with tempfile.TemporaryFile() as spool:
+            try:
+                self._queue = self._prepare(iter(requests), spool)
+                self._next = next(self._queue, None)
+                self._pool.open_ahead(self._load.connections, min(self._load.timeout_s, 10))
+                gc.disable()
+                self._origin = start()
+                self._round.started = time.time() - (perf_counter() - self._origin)
+                cpu = time.process_time()
+                self._loop()
+                self._round.cpu_s = time.process_time() - cpu
+                self._round.cpu_share = self._round.cpu_s / (perf_counter() - self._origin)
+            finally:
+                self._pool.close()
+                if collecting:
+                    gc.enable()
+        return self._round
+
+    def _prepare(
+        self, requests: Iterator[Request], spool: IO[bytes]
+    ) -> Iterator[tuple[Request, bytes]]:
+        """Bodies wait in a file, so that a long round needs no more memory than a short one."""
+        encoded = (
+            (r if r.later_turns else r._replace(prompt=""), self._encode(r)) for r in requests
+        )
+        count = 0
+        for entry in itertools.islice(encoded, self._load.prepared):
+            pickle.dump(entry, spool)
+            count += 1
+            if spool.tell() > _MAX_PREPARED_BYTES:
+                break
+        spool.seek(0)
+        return itertools.chain((pickle.load(spool) for _ in range(count)), encoded)
+
+    def _loop(self) -> None:
+        pool, next_expiry, lag_s = self._pool, 0.0, 0.0
+        while True:
+            timeout_s = self._dispatch()
+            if not (self._in_flight or self._next):
+                break
+            if pool.unparsed or self._unreported:
+                self._parse_a_little()
+                timeout_s = 0
+            pool.wait(timeout_s)
+            lag_s = max(lag_s, pool.lag_s)
+            if (now := perf_counter()) > next_expiry:
+                pool.expire(self._load.timeout_s)
+                self._round.lags_ms.append(1000 * lag_s)
+                next_expiry, lag_s = now + _EXPIRY_INTERVAL_S, 0.0
+        self._round.lags_ms.append(1000 * lag_s)
+        while self._unreported:
+            self._report(self._unreported.popleft())
+
+    def _dispatch(self) -> float:
+        """Send what is due. Returns how long nothing else will be."""
+        while self._ended:
+            self._in_flight -= 1
+            exchange = self._ended.popleft()
+            if exchange.request.later_turns:
+                self._continue_conversation(exchange)
+            else:
+                self._unreported.append(exchange)
+        # A burst is sent in slices, so that the first answers are not kept waiting.
+        give_way = perf_counter() + 0.001
+        while self._next:
+            request, payload = self._next
+            elapsed_s = (now := perf_counter()) - self._origin
+            due_s = request.due_s
+            if (elapsed_s if due_s is None else due_s) >= (self._load.duration_s or float("inf")):
+                self._next = None
+            elif due_s is None and self._in_flight >= self._load.connections:
+                return 0 if self._ended else _EXPIRY_INTERVAL_S
+            elif due_s is not None and due_s > elapsed_s:
+                return self._time_until(due_s - elapsed_s)
+            elif now > give_way:
+                return 0
+            else:
+                self._send(request, payload, None if due_s is None else self._origin + due_s)
+                self._next = next(self._queue, None)
+        self._pool.close_idle()
+        return 0 if self._ended else _EXPIRY_INTERVAL_S
+
+    def _time_until(self, wait_s: float) -> float:
+        if wait_s > _POLL_RESOLUTION_S and not self._ended:
+            return min(wait_s - _POLL_RESOLUTION_S, _EXPIRY_INTERVAL_S)
+        time.sleep(min(wait_s, 0.0002))  # polling rounds up to a millisecond; sleeping does not
+        return 0
+
+    def _send(self, request: Request, payload: bytes, due: float | None) -> None:
+        self._in_flight += 1
+        self._pool.send(Exchange(request, payload, perf_counter(), due))
+
+    def _continue_conversation(self, exchange: Exchange) -> None:
+        outcome, request = self._report(exchange), exchange.request
+        if outcome.error:
+            return
+        history = request.prompt
+        if isinstance(history, str):
+            history = [{"role": "user", "content": history}]
+        (message, output_tokens), *later = request.later_turns
+        reply = {"role": "assistant", "content": "".join(exchange.stream.texts)}
+        following = Request(
+            request.number,
+            [*history, reply, {"role": "user", "content": message}],
+            output_tokens,
+            shared_tokens=(outcome.input_tokens or 0) + (outcome.output_tokens or 0),
+            later_turns=tuple(later),
+            turn=request.turn + 1,
+        )
+        self._send(following, self._encode(following), None)
+
+    def _parse_a_little(self) -> None:
+        unparsed, unreported = self._pool.unparsed, self._unreported
+        # The slice grows with the backlog, which bounds memory when there is never a quiet moment.
+        backlog = (len(unparsed) + len(unreported)) / (self._in_flight + 1)
+        until = perf_counter() + _PARSE_SLICE_S * (1 + backlog)
+        while (unparsed or unreported) and perf_counter() < until:
+            if unparsed:
+                unparsed.popleft().parse()
+            if unreported:
+                self._report(unreported.popleft())
+
+    def _report(self, exchange: Exchange) -> Outcome:
+        outcome = exchange.outcome(self._origin, self._count)
+        self._round.outcomes.append(outcome)
+        if self._load.keep_text:
+            self._round.texts.append("".join(exchange.stream.texts))
+        return outcome

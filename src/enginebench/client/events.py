@@ -1,0 +1,128 @@
+"""Reads the server-sent events of one completion, on either route."""
+
+import json
+from array import array
+from typing import Any
+
+import orjson
+
+
+class Stream:
+    __slots__ = (
+        "_line",
+        "_unfinished",
+        "done",
+        "error",
+        "finish_reason",
+        "first_chunk_tokens",
+        "stray",
+        "texts",
+        "times",
+        "usage",
+    )
+
+    def __init__(self) -> None:
+        self.times = array("d")
+        """When each chunk that carries generated text arrived."""
+        self.texts: list[str] = []
+        self.usage: dict[str, Any] = {}
+        self.first_chunk_tokens: int | None = None
+        self.finish_reason: str | None = None
+        self.error: str | None = None
+        self.done = False
+        self.stray = b""
+        """The start of whatever was not an event, such as a JSON error body."""
+        self._line = b""
+        self._unfinished = b""
+
+    def feed(self, data: bytes, time: float) -> None:
+        lines = (self._line + data).split(b"\n")
+        self._line = lines.pop()
+        for line in lines:
+            if line.startswith(b"data:"):
+                self._data(line[5:], time)
+            elif not line or line == b"\r":
+                if self._unfinished.strip():
+                    self.error = self.error or f"an event is not JSON: {self._unfinished[:80]!r}"
+                self._unfinished = b""
+            elif line.startswith(b"error:"):
+                self.error = self.error or error_message(line[6:])
+            elif not line.startswith((b":", b"event:", b"id:", b"retry:")):
+                self.stray = (self.stray + line)[:2000]
+
+    def close(self, time: float) -> None:
+        """The last line needs no line end."""
+        self.feed(b"\n", time)
+
+    def _data(self, payload: bytes, time: float) -> None:
+        if self.done:
+            return
+        if self._unfinished:  # one event may span several data lines
+            payload, self._unfinished = self._unfinished + b"\n" + payload, b""
+        try:
+            event = orjson.loads(payload)
+        except orjson.JSONDecodeError:
+            if payload.strip() == b"[DONE]":
+                self.done = True
+                return
+            try:  # half a character, which only the lenient parser takes
+                event = json.loads(payload.decode(errors="replace"))
+            except ValueError:
+                self._unfinished = payload
+                return
+        try:
+            self._event(event, time)
+        except (AttributeError, TypeError, KeyError):
+            self.error = self.error or f"an event is not a completion chunk: {payload[:80]!r}"
+
+    def _event(self, event: dict[str, Any], time: float) -> None:
+        text = None
+        if choices := event.get("choices"):
+            choice = choices[0]
+            text = choice.get("text") or _delta_text(choice.get("delta"))
+            if text:
+                self.texts.append("" + text)  # raises unless it is a string
+                self.times.append(time)
+            if reason := choice.get("finish_reason"):
+                self.finish_reason = str(reason)
+        elif event.get("object") == "error":
+            self.error = self.error or _message(event)
+        if usage := event.get("usage"):
+            self.usage = {**usage}
+            if text and len(self.times) == 1:
+                self.first_chunk_tokens = count_in(usage, "completion_tokens")
+        if event.get("error"):
+            self.error = self.error or _message(event)
+
+
+def _delta_text(delta: dict[str, Any] | None) -> str | None:
+    if not delta:
+        return None
+    reasoning = delta.get("reasoning_content") or delta.get("reasoning") or ""
+    text = reasoning + (delta.get("content") or "")
+    for call in delta.get("tool_calls") or ():
+        function = call.get("function") or {}
+        text += (function.get("name") or "") + (function.get("arguments") or "")
+    return text
+
+
+def count_in(usage: Any, key: str) -> int | None:
+    value = usage.get(key) if isinstance(usage, dict) else None
+    return int(value) if isinstance(value, int | float) and 0 <= value < 2**31 else None
+
+
+def error_message(body: bytes) -> str:
+    """The server's own words from an error body."""
+    text = body.decode(errors="replace").strip()
+    try:
+        return _message(json.loads(text))
+    except ValueError:
+        return text[:500]
+
+
+def _message(value: Any) -> str:
+    if isinstance(value, dict):
+        for key in ("error", "message", "detail"):
+            if value.get(key):
+                return _message(value[key])
+    return str(value)[:500].encode(errors="replace").decode()

@@ -1,0 +1,130 @@
+"""One request and its answer: raw reads in, an outcome out."""
+
+from array import array
+from collections.abc import Callable
+from itertools import pairwise
+
+from enginebench.client.events import Stream, count_in, error_message
+from enginebench.client.framing import FramingError, Response
+from enginebench.client.request import Outcome, Request
+
+CountTokens = Callable[[str], int]
+_BUNDLED = 1.5
+_FEW_TOKENS = 4
+
+
+class Exchange:
+    __slots__ = (
+        "_pieces",
+        "due",
+        "ended",
+        "failure",
+        "payload",
+        "reads",
+        "request",
+        "response",
+        "sent",
+        "stream",
+    )
+
+    def __init__(self, request: Request, payload: bytes, now: float, due: float | None) -> None:
+        self.request, self.payload = request, payload
+        self.sent = self.ended = now
+        self.due = due
+        self.reads: list[tuple[float, bytes]] = []
+        self.response, self.stream = Response(), Stream()
+        self.failure: str | None = None
+        self._pieces: list[tuple[float, bytes]] = []
+
+    @property
+    def unframed_reads(self) -> int:
+        return len(self._pieces)
+
+    def unframe(self) -> None:
+        """Enough work to tell whether the answer is complete."""
+        feed = self.response.feed
+        try:
+            self._pieces += [(time, feed(data)) for time, data in self.reads]
+        except FramingError as error:
+            self.failure = str(error)
+        self.reads.clear()
+
+    def parse(self) -> None:
+        self.unframe()
+        feed = self.stream.feed
+        for time, data in self._pieces:
+            feed(data, time)
+        self._pieces.clear()
+
+    def outcome(self, origin: float, count: CountTokens | None) -> Outcome:
+        self.parse()
+        request, stream = self.request, self.stream
+        stream.close(self.ended)
+        start = self.sent if self.due is None else self.due
+        outcome = Outcome(
+            request=request.number,
+            turn=request.turn,
+            asked_input_tokens=request.input_tokens,
+            asked_output_tokens=request.output_tokens,
+            shared_tokens=request.shared_tokens,
+            start_s=start - origin,
+            end_s=self.ended - origin,
+            send_delay_ms=None if self.due is None else 1000 * (self.sent - self.due),
+            error=self._error(),
+            finish_reason=stream.finish_reason,
+        )
+        if outcome.error:
+            return outcome
+        self._count(outcome, count)
+        if not (times := stream.times):
+            return outcome
+        outcome.end_s = times[-1] - origin
+        outcome.ttft_ms = 1000 * (times[0] - start)
+        outcome.e2e_ms = 1000 * (times[-1] - start)
+        outcome.itl_ms = array("f", [1000 * (b - a) for a, b in pairwise(times)])
+        if outcome.output_tokens and len(times) > 1:
+            later = outcome.output_tokens - self._first_chunk_tokens(outcome.output_tokens, count)
+            outcome.tpot_ms = 1000 * (times[-1] - times[0]) / later if later > 0 else None
+        return outcome
+
+    def _error(self) -> str | None:
+        stream, status = self.stream, self.response.status
+        if status > 200:
+            return f"HTTP {status}: {stream.error or error_message(stream.stray)}".rstrip(": ")
+        if self.failure and not stream.done and not stream.error:
+            return self.failure
+        if stream.error:
+            return stream.error
+        # A reply of a token or two may be a special token, or half a character, and show no text.
+        is_blank_reply = 0 < (count_in(stream.usage, "completion_tokens") or 0) <= _FEW_TOKENS
+        if not stream.times and not (is_blank_reply and stream.finish_reason == "length"):
+            if stream.stray:
+                return f"the answer is not an event stream: {error_message(stream.stray)[:200]}"
+            return "the stream ended without any generated text"
+        if not (stream.done or stream.finish_reason):
+            return f"the stream broke off after {len(stream.times)} chunks"
+        return None
+
+    def _count(self, outcome: Outcome, count: CountTokens | None) -> None:
+        usage = self.stream.usage
+        outcome.input_tokens = count_in(usage, "prompt_tokens") or None
+        outcome.cached_tokens = count_in(usage.get("prompt_tokens_details"), "cached_tokens")
+        if reported := count_in(usage, "completion_tokens"):
+            outcome.output_tokens, outcome.counted_by = reported, "server"
+        elif count:
+            outcome.output_tokens = count("".join(self.stream.texts))
+            outcome.input_tokens = outcome.input_tokens or self.request.input_tokens
+            outcome.counted_by = "tokenizer"
+
+    def _first_chunk_tokens(self, total: int, count: CountTokens | None) -> int:
+        """From the chunk's own usage, or else from its share of the text."""
+        texts = self.stream.texts
+        most = max(total - len(texts) + 1, 1)
+        stated = self.stream.first_chunk_tokens
+        if stated and stated <= most:
+            return stated
+        if most == 1 or (count is None and total < _BUNDLED * len(texts)):
+            return 1
+        size = count or len
+        share = size(texts[0]) / max(size("".join(texts)), 1)
+        return min(max(round(total * share), 1), most)

@@ -1,0 +1,48 @@
+"""What the client is asked to send, and what it learns from each answer."""
+
+from array import array
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+Messages = list[dict[str, str]]
+
+
+class Request(NamedTuple):
+    number: int
+    prompt: str | Messages
+    output_tokens: int
+    input_tokens: int | None = None
+    """What the server should count, where that is known."""
+    shared_tokens: int = 0
+    """How much of the prompt the workload means a cache to serve."""
+    due_s: float | None = None
+    """In an open loop: when to send it, from the start of the round."""
+    later_turns: tuple[tuple[str, int], ...] = ()
+    """Each further user message, with the tokens to ask for."""
+    turn: int = 1
+
+
+@dataclass(slots=True)
+class Outcome:
+    """One request's raw timings. The fields are the columns of requests.parquet."""
+
+    request: int
+    turn: int
+    asked_input_tokens: int | None
+    asked_output_tokens: int
+    shared_tokens: int
+    start_s: float
+    """When it was written, or in an open loop was due, from the start of the round."""
+    end_s: float
+    send_delay_ms: float | None = None
+    error: str | None = None
+    ttft_ms: float | None = None
+    e2e_ms: float | None = None
+    tpot_ms: float | None = None
+    itl_ms: array = field(default_factory=lambda: array("f"))
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cached_tokens: int | None = None
+    counted_by: str | None = None
+    """`server` or `tokenizer`."""
+    finish_reason: str | None = None

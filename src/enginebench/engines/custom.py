@@ -1,0 +1,42 @@
+"""Any server with an OpenAI-style completions route, started by the user's own command."""
+
+import re
+
+from enginebench.engines.base import Engine, Launch, Places, Refusals
+from enginebench.models.shape import Shape
+from enginebench.study.schema import Variant
+
+
+def mentions(variant: Variant, placeholder: str) -> bool:
+    words = [*variant.command, *variant.args, *variant.env.values()]
+    return any(placeholder in word for word in words)
+
+
+def fill(text: str, variant: Variant, places: Places) -> str:
+    """Braces around anything that is not a known name stay as they are."""
+    values = variant.settings.given() | {"host": places.host, "port": places.port}
+    values |= {"model": places.model} if places.model else {}
+    return re.sub(r"(?<!\$)\{(\w+)\}", lambda match: str(values.get(match[1], match[0])), text)
+
+
+class Custom(Engine):
+    name = "custom"
+
+    def refusals(self, variant: Variant) -> Refusals:
+        if not variant.command:
+            yield "command", 'add the command, such as [my-server, --port, "{port}"].'
+        elif not mentions(variant, "{port}"):
+            yield "command", 'put "{port}" where the server takes its port; a free one is chosen.'
+        if variant.image and variant.build:
+            yield "build", "give an image or a folder to build, not both."
+        if variant.options:
+            yield "options", "a custom server has no options file. Use args."
+
+    def needs_weights(self, variant: Variant) -> bool:
+        return mentions(variant, "{model}")
+
+    def launch(self, variant: Variant, places: Places, shape: Shape | None) -> Launch:
+        return Launch([fill(word, variant, places) for word in variant.command])
+
+
+ENGINE = Custom()

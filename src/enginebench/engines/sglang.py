@@ -1,0 +1,99 @@
+"""SGLang."""
+
+from typing import TYPE_CHECKING, ClassVar
+
+from enginebench.engines.base import Facts, Launch, Places, at_least, last_match
+from enginebench.engines.gpu import GpuEngine, quantization_family, quantizes_at_load, served_dtype
+from enginebench.models.shape import Shape
+from enginebench.study.schema import Variant
+
+if TYPE_CHECKING:
+    from enginebench.client.endpoint import Endpoint
+
+
+class Sglang(GpuEngine):
+    name = "sglang"
+    default_version = "1.0.1"
+    base_image = "lmsysorg/sglang:v{version}"
+    program = "sglang"
+    flags: ClassVar = {
+        "dtype": "--dtype",
+        "context_length": "--context-length",
+        "max_batch_size": "--max-running-requests",
+        "max_batched_tokens": "--max-prefill-tokens",
+        "kv_cache_tokens": "--max-total-tokens",
+        "kv_dtype": "--kv-cache-dtype",
+        "quantization": "--quantization",
+        "cuda_graphs": "--disable-.*cuda-graph",
+        "chunked_prefill": "--chunked-prefill-size",
+        "prefix_cache": "--disable-radix-cache",
+    }
+    metrics: ClassVar = {
+        "cache_hit_tokens": "sglang:cached_tokens_total",
+        "preemptions": "sglang:num_retracted_requests_total",
+        "queued": "sglang:num_queue_reqs",
+        "running": "sglang:num_running_reqs",
+        "kv_use": "sglang:token_usage",
+    }
+
+    def launch(self, variant: Variant, places: Places, shape: Shape | None) -> Launch:
+        settings = variant.settings
+        step = settings.max_batched_tokens
+        values = {
+            "--model-path": places.model,
+            "--served-model-name": "model",
+            "--host": places.host,
+            "--port": places.port,
+            "--dtype": served_dtype(variant, shape),
+            "--context-length": settings.context_length,
+            "--max-running-requests": settings.max_batch_size,
+            "--max-prefill-tokens": step,
+            "--chunked-prefill-size": step if settings.chunked_prefill else -1,
+            "--mem-fraction-static": settings.gpu_memory_fraction,
+            "--max-total-tokens": settings.kv_cache_tokens,
+            "--tp-size": settings.tensor_parallel,
+            "--kv-cache-dtype": "fp8_e4m3" if settings.kv_dtype == "fp8" else "auto",
+            "--quantization": "fp8" if quantizes_at_load(variant, shape) else None,
+            "--random-seed": 0,
+            "--sampling-defaults": "openai",
+        }
+        command = ["python3", "-m", "sglang.launch_server"]
+        command += [str(word) for pair in values.items() if pair[1] is not None for word in pair]
+        command += ["--enable-cache-report", "--enable-metrics"]
+        if not settings.prefix_cache:
+            command.append("--disable-radix-cache")
+        if not settings.cuda_graphs and at_least(variant.version, "1.0"):
+            command += ["--disable-decode-cuda-graph", "--disable-prefill-cuda-graph"]
+        elif not settings.cuda_graphs:
+            command.append("--disable-cuda-graph")
+        return Launch(command)
+
+    def ready_path(self, variant: Variant) -> str:
+        # /health generates a token and takes a second, which would count as start-up.
+        return "/ready" if at_least(variant.version, "1.0") else "/health"
+
+    def read_back(self, endpoint: "Endpoint", log: str, packages: dict[str, str]) -> Facts:
+        info = endpoint.get_json("/server_info")
+        fields = {
+            "version": ("version", str),
+            "dtype": ("dtype", str),
+            "context_length": ("context_length", int),
+            "max_batch_size": ("max_running_requests", int),
+            "max_batched_tokens": ("max_prefill_tokens", int),
+            "kv_cache_tokens": ("max_total_num_tokens", int),
+            "tensor_parallel": ("tp_size", int),
+            "quantization": ("quantization", quantization_family),
+            "kv_dtype": ("kv_cache_dtype", quantization_family),
+            "chunked_prefill": ("chunked_prefill_size", lambda size: size > 0),
+            "prefix_cache": ("disable_radix_cache", lambda disabled: not disabled),
+            "cuda_graphs": ("disable_decode_cuda_graph", lambda disabled: not disabled),
+            "speculative": ("speculative_algorithm", bool),
+        }
+        return {"kv_cache_tokens": last_match(r"max_total_num_tokens=(\d+)", log, int)} | {
+            key: read(info[name])
+            for key, (name, read) in fields.items()
+            if info.get(name) is not None
+        }
+
+
+ENGINE = Sglang()

@@ -1,0 +1,142 @@
+"""TensorRT-LLM, with its `pytorch` and `tensorrt` backends."""
+
+import json
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import yaml
+
+from enginebench.engines.base import Facts, Launch, Places, Refusals, at_least, is_true, last_match
+from enginebench.engines.gpu import GpuEngine, quantizes_at_load, served_dtype
+from enginebench.locations import bundled
+from enginebench.models.library import ModelSource
+from enginebench.models.shape import Shape
+from enginebench.study.schema import Variant
+
+if TYPE_CHECKING:
+    from enginebench.client.endpoint import Endpoint
+
+_LAST_WITH_TENSORRT, _FIRST_WITHOUT = "1.3.0rc20", "1.3.0rc21"
+_NO_SUCH_LOADER = "TensorRT-LLM does not load AWQ or GPTQ checkpoints. Use a ModelOpt checkpoint."
+
+
+def _build_script() -> str:
+    return bundled("workflow", "scripts", "build_tensorrt_engine.py").read_text()
+
+
+class TensorrtLlm(GpuEngine):
+    name = "tensorrt-llm"
+    default_version = "1.2.0rc1"
+    backends = ("pytorch", "tensorrt")
+    base_image = "nvcr.io/nvidia/tensorrt-llm/release:{version}"
+    program = "trtllm-serve"
+    to_prove = (*GpuEngine.to_prove, "backend")
+    compile_guess_s = 1100
+
+    def refusals(self, variant: Variant) -> Refusals:
+        yield from super().refusals(variant)
+        if variant.settings.quantization in ("awq", "gptq"):
+            yield "quantization", _NO_SUCH_LOADER
+        if variant.backend != "tensorrt":
+            return
+        if at_least(variant.version, _FIRST_WITHOUT):
+            fix = f"Use {_LAST_WITH_TENSORRT} or earlier, or `backend: pytorch`"
+            yield "backend", f"version {variant.version} has no tensorrt backend. {fix}."
+        for key in ("quantization", "kv_dtype"):
+            if getattr(variant.settings, key) == "fp8":
+                yield key, "the tensorrt backend needs calibration for FP8. Use `backend: pytorch`."
+
+    def model_refusals(self, variant: Variant, shape: Shape | None) -> Refusals:
+        yield from super().model_refusals(variant, shape)
+        stored = shape and shape.quantization
+        if quantizes_at_load(variant, shape):
+            yield "quantization", "it cannot quantise at load. Name an FP8 checkpoint in `model`."
+        if stored in ("awq", "gptq"):
+            yield "model", _NO_SUCH_LOADER
+        if stored == "fp8" and variant.backend == "tensorrt":
+            yield "model", "the tensorrt backend does not take block FP8. Use `backend: pytorch`."
+
+    def compile_inputs(self, variant: Variant) -> Facts | None:
+        if variant.backend != "tensorrt":
+            return None
+        return _build_limits(variant) | {"dtype": variant.settings.dtype, "script": _build_script()}
+
+    def compile(self, variant: Variant, places: Places, run: Callable[[Launch], None]) -> None:
+        dtype = served_dtype(variant, ModelSource(str(places.model)).offline_shape())
+        plan = _build_limits(variant) | {"dtype": dtype}
+        script = str(places.scratch / "build.py")
+        command = ["python3", script, str(places.model), str(places.compiled), json.dumps(plan)]
+        run(Launch(command, {"TRTLLM_NO_USAGE_STATS": "1"}, {"build.py": _build_script()}))
+
+    def launch(self, variant: Variant, places: Places, shape: Shape | None) -> Launch:
+        settings = variant.settings
+        # A compiled engine is served with the limits it was built with, or it does not start.
+        values = {
+            "--backend": variant.backend,
+            "--tokenizer": places.model,
+            "--host": places.host,
+            "--port": places.port,
+            "--max_batch_size": settings.max_batch_size,
+            "--max_num_tokens": settings.max_batched_tokens,
+            "--max_seq_len": settings.context_length,
+            "--tp_size": settings.tensor_parallel,
+            "--extra_llm_api_options": places.scratch / "options.yaml",
+        }
+        command = ["trtllm-serve", str(places.compiled or places.model)]
+        command += [str(word) for pair in values.items() for word in pair]
+        files = {"options.yaml": yaml.safe_dump(_options(variant, shape))}
+        return Launch(command, {"TRTLLM_NO_USAGE_STATS": "1"}, files)
+
+    def expected(self, variant: Variant) -> Facts:
+        overridden = variant.options.get("kv_cache_config") or {}
+        keys = {"enable_block_reuse": "prefix_cache", "max_tokens": "kv_cache_tokens"}
+        return super().expected(variant) | {keys[k]: overridden[k] for k in keys if k in overridden}
+
+    def read_back(self, endpoint: "Endpoint", log: str, packages: dict[str, str]) -> Facts:
+        reuse = last_match(r"\benable_block_reuse=(True|False)", log, is_true)
+        return {
+            "version": endpoint.get_json("/version").get("version")
+            or last_match(r"TensorRT[- ]LLM version: (\S+)", log),
+            "backend": last_match(r"Using LLM with (\w+) backend", log, str.lower),
+            "dtype": last_match(r"(?:Set dtype to |(?<![\w.])dtype=')(b?float16)", log),
+            # The pytorch backend allocates a trial pool first.
+            "kv_cache_tokens": last_match(r"max tokens in paged KV cache \((\d+)\)", log, int),
+            "prefix_cache": False if "KV cache block reuse is disabled" in log else reuse,
+        }
+
+
+def _build_limits(variant: Variant) -> Facts:
+    keys = {"context_length", "max_batch_size", "max_batched_tokens", "tensor_parallel"}
+    return variant.settings.model_dump(include=keys)
+
+
+def _options(variant: Variant, shape: Shape | None) -> Facts:
+    settings = variant.settings
+    # TensorRT-LLM replaces this whole object, so the fraction must stand here and not in a flag.
+    kv_cache: Facts = {
+        "enable_block_reuse": settings.prefix_cache,
+        "free_gpu_memory_fraction": settings.gpu_memory_fraction,
+    }
+    if settings.kv_cache_tokens:
+        kv_cache["max_tokens"] = settings.kv_cache_tokens
+    options: Facts = {
+        "kv_cache_config": kv_cache,
+        "enable_chunked_prefill": settings.chunked_prefill,
+    }
+    if variant.backend == "pytorch":
+        kv_cache["dtype"] = settings.kv_dtype
+        graphs = {"max_batch_size": settings.max_batch_size, "enable_padding": True}
+        options["dtype"] = served_dtype(variant, shape)
+        options["cuda_graph_config"] = graphs if settings.cuda_graphs else None
+    else:
+        options["extended_runtime_perf_knob_config"] = {
+            "cuda_graph_mode": settings.cuda_graphs,
+            "cuda_graph_cache_size": settings.max_batch_size if settings.cuda_graphs else 0,
+        }
+    for key, value in variant.options.items():
+        are_mappings = isinstance(value, dict) and isinstance(options.get(key), dict)
+        options[key] = options[key] | value if are_mappings else value
+    return options
+
+
+ENGINE = TensorrtLlm()

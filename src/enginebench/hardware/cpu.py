@@ -1,0 +1,100 @@
+"""The processor: what it is, and the most it can do."""
+
+import os
+import platform
+import re
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import psutil
+
+from enginebench.hardware.catalogue import Peaks
+
+# Two fused multiply-add units per core at the widest vectors, or the matrix unit.
+_FLOPS_PER_CYCLE = {"amx_bf16": 1024, "avx512_bf16": 128, "avx512f": 64, "avx2": 32}
+_FLOPS_PER_CYCLE_OTHERWISE = 64
+_HIGHEST_BOOST_GHZ = 6.0
+_BOOST_OVER_NOMINAL = 1.6
+
+
+def _cpuinfo(field: str) -> str:
+    path = Path("/proc/cpuinfo")
+    match = path.exists() and re.search(rf"^{field}\s*: (.*)$", path.read_text(), re.MULTILINE)
+    return match[1] if match else ""
+
+
+def cpu_name() -> str:
+    return _cpuinfo("model name") or platform.processor() or platform.machine()
+
+
+def usable_cores() -> list[int]:
+    if hasattr(os, "sched_getaffinity"):
+        return sorted(os.sched_getaffinity(0))
+    return list(range(os.cpu_count() or 1))
+
+
+def physical_cores() -> int:
+    usable = len(usable_cores())
+    return min(usable, psutil.cpu_count(logical=False) or usable)
+
+
+def clock_mhz() -> float | None:
+    try:
+        frequency = psutil.cpu_freq()
+    except (OSError, RuntimeError, AttributeError):
+        return None
+    return (frequency and frequency.current) or None
+
+
+def cpu_peaks() -> Peaks:
+    """Compute bounded from the processor, bandwidth measured. Keeps all cores busy for a second."""
+    cores = physical_cores()
+    flags = _cpuinfo("flags").split()
+    per_cycle = next(
+        (flops for flag, flops in _FLOPS_PER_CYCLE.items() if flag in flags),
+        _FLOPS_PER_CYCLE_OTHERWISE,
+    )
+    ghz = _top_clock_ghz()
+    tflops = cores * ghz * per_cycle / 1000
+    cache_bytes = _last_level_cache_bytes()
+    return Peaks(
+        name=f"{cpu_name()}, {cores} cores",
+        tflops={"bf16": tflops, "fp16": 2 * tflops, "int8": 4 * tflops},
+        bandwidth_gb_s=_read_bandwidth_gb_s(min(max(8 * cache_bytes, 256 << 20), 2 << 30)),
+        source=f"{cores} cores x {ghz:.1f} GHz x {per_cycle} FLOP per cycle; bandwidth measured",
+        cache_bytes=cache_bytes,
+        is_cpu=True,
+    )
+
+
+def _top_clock_ghz() -> float:
+    rated = Path("/sys/devices/system/cpu/cpu0/cpufreq/cpuinfo_max_freq")
+    if rated.exists():
+        return int(rated.read_text()) / 1e6
+    # A virtual machine shows only the nominal clock.
+    nominal = clock_mhz()
+    return min(_BOOST_OVER_NOMINAL * nominal / 1000 if nominal else 99, _HIGHEST_BOOST_GHZ)
+
+
+def _last_level_cache_bytes() -> int:
+    sizes = {}
+    for cache in Path("/sys/devices/system/cpu").glob("cpu[0-9]*/cache/index[23]"):
+        if (cache / "size").exists():
+            owner = (cache.name, (cache / "shared_cpu_list").read_text())
+            sizes[owner] = int((cache / "size").read_text().strip().rstrip("K")) * 1024
+    return sum(sizes.values()) or 64 << 20
+
+
+def _read_bandwidth_gb_s(size_bytes: int) -> float:
+    import numpy as np
+
+    threads = len(usable_cores())
+    parts = np.array_split(np.ones(size_bytes // 4, dtype=np.int32), threads)
+    best = float("inf")
+    with ThreadPoolExecutor(threads) as pool:
+        for _ in range(10):
+            start = time.perf_counter()
+            list(pool.map(np.max, parts))
+            best = min(best, time.perf_counter() - start)
+    return round(size_bytes / best / 1e9, 1)

@@ -1,0 +1,59 @@
+"""What identifies this machine, so that results from another are never mixed in."""
+
+import os
+import platform
+from contextlib import suppress
+from dataclasses import asdict
+from functools import cache
+from typing import Any
+
+import psutil
+
+from enginebench.hardware import nvml
+from enginebench.hardware.catalogue import Peaks, find_card
+from enginebench.hardware.cpu import cpu_name, cpu_peaks, usable_cores
+from enginebench.locations import cache_dir
+from enginebench.storage import digest, read_json, write_json
+
+
+def visible_gpus() -> list[nvml.Gpu]:
+    """The GPUs that a study's indices count: all of them, or those a scheduler granted."""
+    chosen = os.environ.get("CUDA_VISIBLE_DEVICES")
+    if chosen is None:
+        return nvml.gpus()
+    return [
+        gpu
+        for name in chosen.split(",")
+        for gpu in nvml.gpus()
+        if name == str(gpu.index) or (name.startswith("GPU-") and str(gpu.uuid).startswith(name))
+    ]
+
+
+@cache
+def this_machine() -> dict[str, Any]:
+    return {
+        "host": platform.node(),
+        "cpu": cpu_name(),
+        "cores": len(usable_cores()),
+        "memory_gb": round(psutil.virtual_memory().total / 2**30),
+        "driver": nvml.driver_version(),
+        "gpus": [gpu.describe() for gpu in visible_gpus()],
+    }
+
+
+def detected_peaks(gpu_names: list[str]) -> Peaks | None:
+    """Of the first of these GPUs, or of the CPU if there is none. None for an unknown card."""
+    if gpu_names:
+        return find_card(gpu_names[0])
+    machine = this_machine()
+    path = (
+        cache_dir()
+        / "hardware"
+        / f"{digest([machine['host'], machine['cpu'], machine['cores']])}.json"
+    )
+    if stored := read_json(path):
+        return Peaks(**stored)
+    peaks = cpu_peaks()
+    with suppress(OSError):
+        write_json(path, asdict(peaks))
+    return peaks

@@ -1,0 +1,1 @@
+"""One server run: start, prove, warm up, measure, stop."""

@@ -1,0 +1,61 @@
+"""Logs the GPUs, or else the CPU, and the engine's gauges for the whole of a run."""
+
+import threading
+import time
+from collections.abc import Callable
+from typing import Any, Self
+
+import psutil
+
+from enginebench.hardware.cpu import clock_mhz
+from enginebench.hardware.nvml import Gpu
+from enginebench.measure.metrics import GAUGES, EngineMetrics
+
+_DEVICE_INTERVAL_S = 0.25
+_ENGINE_INTERVAL_S = 1.0
+
+
+class Sampler:
+    def __init__(self, gpus: list[Gpu]) -> None:
+        self.samples: list[dict[str, Any]] = []
+        self.metrics: EngineMetrics | None = None
+        self._gpus = gpus
+        self._position: dict[str, Any] = {"phase": "startup"}
+        self._stopping = threading.Event()
+        # Apart, so that a server that is slow to answer leaves no gap in the GPU's log.
+        self._threads = [
+            threading.Thread(target=self._repeat, args=pair, daemon=True)
+            for pair in ((self.sample, _DEVICE_INTERVAL_S), (self._engine, _ENGINE_INTERVAL_S))
+        ]
+
+    def __enter__(self) -> Self:
+        psutil.cpu_percent()
+        for thread in self._threads:
+            thread.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stopping.set()
+        for thread in self._threads:
+            thread.join()
+
+    def enter(self, phase: str, cell: str | None = None, round_number: int | None = None) -> None:
+        self._position = {"phase": phase, "cell": cell, "round": round_number}
+
+    def sample(self) -> None:
+        for gpu in self._gpus:
+            self._add(f"gpu{gpu.index}", gpu.sample())
+        if not self._gpus:
+            self._add("cpu", {"clock_mhz": clock_mhz(), "load_pct": psutil.cpu_percent()})
+
+    def _engine(self) -> None:
+        values = self.metrics.read() if self.metrics else {}
+        if gauges := {key: values[key] for key in GAUGES if key in values}:
+            self._add("engine", gauges)
+
+    def _add(self, device: str, values: dict[str, Any]) -> None:
+        self.samples.append({"time": time.time(), "device": device, **self._position, **values})
+
+    def _repeat(self, action: Callable[[], None], interval_s: float) -> None:
+        while not self._stopping.wait(interval_s):
+            action()

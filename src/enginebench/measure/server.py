@@ -1,0 +1,136 @@
+"""Starts a variant's server on a free port, and makes sure that it is the one answering."""
+
+import socket
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
+
+import psutil
+
+from enginebench.client.endpoint import Endpoint
+from enginebench.engines import engine_of
+from enginebench.engines.base import Launch, Places
+from enginebench.engines.custom import fill, mentions
+from enginebench.errors import StepError
+from enginebench.locations import scratch_dir
+from enginebench.models.shape import Shape
+from enginebench.plan.identity import Setup
+from enginebench.prepare.tasks import task_for
+from enginebench.redaction import expand, variable
+from enginebench.runtimes.base import Running, Say
+
+_PORT_FORWARDERS = ("docker", "rootless", "slirp", "pasta", "conmon", "com.docker")
+_POLL_S = 0.05
+
+
+@dataclass
+class Server:
+    endpoint: Endpoint
+    command: list[str] = field(default_factory=list)
+    files: dict[str, str] = field(default_factory=dict)
+    port: int = 0
+    started: float = 0
+    running: Running | None = None
+    final_log: str = ""
+    is_exposed: bool = False
+
+    def log(self) -> str:
+        return self.running.log() if self.running else self.final_log
+
+    def require_alive(self, when: str) -> None:
+        if self.running and (reason := self.running.exit_reason()):
+            raise StepError(f"the server {reason} {when}.")
+
+    def require_ours(self) -> None:
+        """Another program can take the port between our choosing it and the server binding it."""
+        if not self.running or (ours := self.running.pids()) is None:
+            return
+        with suppress(psutil.Error):
+            for listener in psutil.net_connections("tcp"):
+                if listener.status != "LISTEN" or listener.laddr[1:] != (self.port,):
+                    continue
+                self.is_exposed |= listener.laddr[:1] in (("0.0.0.0",), ("::",))
+                if listener.pid is None or listener.pid in ours:
+                    continue
+                name = psutil.Process(listener.pid).name()
+                if not name.startswith(_PORT_FORWARDERS):
+                    raise StepError(
+                        f"another program ({name}, process {listener.pid}) answers on port "
+                        f"{self.port}, so nothing was measured. Run the command again."
+                    )
+
+    def wait_until_ready(self, path: str, timeout_s: float, say: Say) -> None:
+        """Ready is any answer but a server error: a server without that route says 404."""
+        while True:
+            self.require_alive("before it was ready")
+            response = self.endpoint.get(path, timeout_s=min(timeout_s, 5))
+            if response is not None and response.status_code < 500:
+                return
+            self.wait_a_moment(timeout_s, say)
+
+    def wait_a_moment(self, timeout_s: float, say: Say) -> None:
+        waited_s = time.monotonic() - self.started
+        if waited_s > timeout_s:
+            raise StepError(
+                f"the server was not ready after {timeout_s:g} s. If it only needs longer, raise "
+                "protocol.startup_timeout_s."
+            )
+        say(f"starting, {waited_s:.0f} s")
+        time.sleep(max(_POLL_S, waited_s / 200))
+
+
+def free_port() -> int:
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return int(probe.getsockname()[1])
+
+
+def server_of(setup: Setup) -> Server:
+    variant, port = setup.variant, free_port()
+    headers = expand(variant.headers)
+    if variant.api_key_env:
+        headers["Authorization"] = f"Bearer {variable(variant.api_key_env)}"
+    timeout_s = setup.execution.study.protocol.request_timeout_s
+    return Server(
+        Endpoint(variant.url or f"http://127.0.0.1:{port}", "", headers, timeout_s), port=port
+    )
+
+
+@contextmanager
+def started(server: Server, setup: Setup, shape: Shape | None) -> Iterator[None]:
+    variant = setup.variant
+    if variant.url:
+        yield
+        return
+    is_custom = variant.engine == "custom"
+    can_bind_loopback = not is_custom or any(
+        mentions(variant, word) for word in ("{host}", "127.0.0.1", "localhost")
+    )
+    publish = setup.runtime.must_publish(can_bind_loopback=can_bind_loopback)
+    with scratch_dir() as scratch:
+        weights = (
+            setup.checkpoint.path
+            if setup.checkpoint and setup.model and setup.model.weights
+            else None
+        )
+        host = "0.0.0.0" if publish else "127.0.0.1"
+        places = Places(weights, scratch, setup.compiled_folder, host, server.port)
+        launch = engine_of(variant).launch(variant, places, shape)
+        own_env = {name: fill(value, variant, places) for name, value in variant.env.items()}
+        args = [fill(word, variant, places) for word in variant.args]
+        launch = Launch([*launch.command, *args], launch.env | expand(own_env), launch.files)
+        task = task_for(setup, launch, places)
+        task = replace(
+            task,
+            readable=(*task.readable, *filter(None, [places.compiled])),
+            workdir=setup.execution.study_file.parent if is_custom else None,
+            published_port=server.port if publish else None,
+        )
+        server.command, server.files, server.started = task.command, launch.files, time.monotonic()
+        with setup.runtime.start(setup.image, task) as running:
+            server.running = running
+            try:
+                yield
+            finally:
+                server.final_log, server.running = running.log(), None

@@ -1,0 +1,191 @@
+"""Rounds of load against one running server. Studies and `enginebench measure` share this."""
+
+import math
+import statistics
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from enginebench.client.driver import Driver, Load, Round
+from enginebench.client.endpoint import Encoder, Endpoint
+from enginebench.client.request import Outcome, Request
+from enginebench.client.workers import run_round
+from enginebench.errors import InputError
+from enginebench.measure.metrics import EngineMetrics
+from enginebench.measure.sampler import Sampler
+from enginebench.redaction import Redactor
+from enginebench.results.tables import Tables, requests_table, table
+from enginebench.storage import digest
+from enginebench.study.workload import MAX_REQUESTS, Cell, Workload
+from enginebench.workloads.datasets import Prompt, read_prompts
+from enginebench.workloads.rounds import RoundRequests, Scale
+from enginebench.workloads.text import Passage, Writer
+
+PROBE_TOKENS = 4
+_CALIBRATION_LENGTHS = (8, 40)
+_OPEN_LOOP_CONNECTIONS = 256
+_UNCOUNTED_ROUND = 100_000_007  # request numbers set aside for a round that ends by time
+
+
+class Session:
+    def __init__(
+        self,
+        endpoint: Endpoint,
+        writer: Writer,
+        sampler: Sampler,
+        redact: Redactor,
+        series: str,
+    ) -> None:
+        self.endpoint, self.sampler, self.series = endpoint, sampler, series
+        self._tokenizer, self._redact, self._seed = writer.tokenizer, redact, writer.seed
+        self._address = endpoint.address()
+        self._metrics = sampler.metrics = EngineMetrics(endpoint)
+        self.writer = writer
+        self._scales: dict[str, Scale] = {}
+        self._prompts: dict[tuple[str, bool], tuple[Prompt, ...]] = {}
+        self._sent: dict[str, int] = {}
+        self._pace: dict[str, float] = {}
+        self._requests: list[pl.DataFrame] = [table("requests")]
+        self._rounds: list[dict[str, Any]] = []
+        self._probes = 0
+        self.probe_error: str | None = None
+
+    def tables(self) -> Tables:
+        requests = pl.concat(self._requests, rechunk=False)
+        return Tables(
+            requests, table("rounds", self._rounds), table("telemetry", self.sampler.samples)
+        )
+
+    def ask(
+        self, workload: Workload, prompt: str, tokens: int = PROBE_TOKENS
+    ) -> tuple[Outcome, str]:
+        """One request outside any round, on the workload's route."""
+        load = Load(1, 1, timeout_s=self.endpoint.timeout_s, keep_text=True)
+        encode = Encoder(self.endpoint, workload.route, workload.body)
+        result = Driver(self._address, encode, load, None).run([Request(0, prompt, tokens)])
+        self.probe_error = self._redact(result.outcomes[0].error)
+        return result.outcomes[0], result.texts[0]
+
+    def fresh_prompt(self, writer: Writer, tokens: int) -> str:
+        self._probes += 1
+        return writer.write([Passage(f"{self.series} probes", self._probes, tokens)])
+
+    def scale(self, workload: Workload) -> Scale:
+        """Learns from two short requests what the server adds to a prompt."""
+        key = digest([workload.route, workload.body])
+        if key not in self._scales:
+            scale = self._calibrate(workload, self.writer)
+            if scale.ratio != 1 and self._tokenizer:  # the server has another tokenizer
+                scale = self._calibrate(workload, Writer(None, self._seed))
+            self._scales[key] = scale
+        return self._scales[key]
+
+    def _calibrate(self, workload: Workload, writer: Writer) -> Scale:
+        tokenizer = writer.tokenizer if workload.route == "completions" else None
+        unproved = Scale(writer, tokenizer.added_tokens() if tokenizer else 0)
+        counts = []
+        for length in _CALIBRATION_LENGTHS:
+            counted = self.ask(workload, self.fresh_prompt(writer, length))[0].input_tokens
+            if counted is None:
+                return unproved
+            counts.append(counted)
+        short, long = _CALIBRATION_LENGTHS
+        ratio = (counts[1] - counts[0]) / (long - short)
+        return Scale(writer, round(counts[0] - ratio * short), ratio) if ratio > 0.2 else unproved
+
+    def round(
+        self, key: str, cell: Cell, number: int, phase: str, count: int | None = None
+    ) -> pl.DataFrame:
+        """Send one round and keep its raw timings. `count` overrides the workload's size."""
+        workload, scale = cell.workload, self.scale(cell.workload)
+        if workload.input_tokens and workload.input_tokens.min <= scale.overhead:
+            raise InputError(
+                f"{cell.name}: the server adds {scale.overhead} tokens of its own to each prompt, "
+                f"so input_tokens must be at least {scale.overhead + 1}."
+            )
+        if count:
+            workload = workload.model_copy(update={"requests": count, "duration_s": None})
+        elif not workload.duration_s:
+            count = max(workload.requests or 0, cell.concurrency or 0) or None
+        first = self._sent.get(key, 0)
+        self._sent[key] = first + (count or _UNCOUNTED_ROUND)
+        requests = RoundRequests(
+            workload,
+            scale,
+            f"{self.series} {key}",
+            f"{self._seed} {number}",
+            first,
+            count,
+            cell.rate,
+            self._own_prompts(workload),
+        )
+        self.sampler.enter(phase, key, number)
+        before = self._metrics.read()
+        self.sampler.sample()
+        result = run_round(
+            self._address,
+            Encoder(self.endpoint, workload.route, workload.body),
+            self._load(key, cell, workload, count),
+            self._tokenizer.count if self._tokenizer else None,
+            requests,
+            workload.processes,
+        )
+        self.sampler.sample()
+        self.sampler.enter("between")
+        after = self._metrics.read()
+        labels = {"cell": key, "round": number, "phase": phase}
+        counters = {
+            name: after[name] - before.get(name, 0)
+            for name in ("cache_hit_tokens", "preemptions")
+            if name in after
+        }
+        row = labels | counters | {"load": cell.rate or cell.concurrency}
+        self._rounds.append(row | {"template_tokens": scale.overhead} | _summary(result))
+        self._pace[key] = len(result.outcomes) / max(self._rounds[-1]["window_s"], 1e-3)
+        for outcome in result.outcomes:
+            outcome.error = outcome.error and self._redact(outcome.error)
+        self._requests.append(requests_table(result.outcomes, **labels))
+        return self._requests[-1]
+
+    def mark_last_round(self, *, met_targets: bool) -> None:
+        self._rounds[-1]["met_targets"] = met_targets
+
+    def _own_prompts(self, workload: Workload) -> tuple[Prompt, ...]:
+        if not workload.prompts:
+            return ()
+        key = (workload.prompts, not workload.output_tokens)
+        if key not in self._prompts:
+            self._prompts[key] = tuple(read_prompts(Path(key[0]), need_lengths=key[1]))
+        return self._prompts[key]
+
+    def _load(self, key: str, cell: Cell, workload: Workload, count: int | None) -> Load:
+        timeout_s = self.endpoint.timeout_s
+        if cell.concurrency is None:
+            expected = math.ceil(2 * (cell.rate or 4))
+            return Load(
+                min(expected, count or expected, _OPEN_LOOP_CONNECTIONS),
+                MAX_REQUESTS,
+                None,
+                timeout_s,
+            )
+        if count:
+            return Load(min(cell.concurrency, count), count, None, timeout_s)
+        # Any bodies beyond this guess are written as the round goes.
+        guess = 1.5 * self._pace.get(key, cell.concurrency) * (workload.duration_s or 0)
+        prepared = min(2 * cell.concurrency + round(guess), MAX_REQUESTS)
+        return Load(cell.concurrency, prepared, workload.duration_s, timeout_s)
+
+
+def _summary(result: Round) -> dict[str, Any]:
+    start = min(outcome.start_s for outcome in result.outcomes)
+    lags = result.lags_ms
+    return {
+        "started": result.started + start,
+        "window_s": max(outcome.end_s for outcome in result.outcomes) - start,
+        "client_cpu_s": result.cpu_s,
+        "client_cpu_share": result.cpu_share,
+        "client_lag_ms": statistics.quantiles(lags, n=4, method="inclusive")[2]
+        if len(lags) > 1
+        else 0.0,
+    }

@@ -1,0 +1,1 @@
+"""Model files: finding, fetching, counting and converting them."""

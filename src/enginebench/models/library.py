@@ -1,0 +1,135 @@
+"""Finds a model's files and shape, on disk or in the cache, and fetches what is missing."""
+
+import hashlib
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from enginebench.errors import EnginebenchError, InputError
+from enginebench.locations import cache_dir
+from enginebench.models.known import known_config
+from enginebench.models.shape import Shape, checkpoint_shape, shape_on_disk
+from enginebench.storage import digest, file_sizes, read_json, write_json
+from enginebench.textfiles import missing_file
+
+_MODEL_FILE = re.compile(r".*\.(safetensors|gguf|json|model|jinja|bin)")
+_WHOLE_FILE_BYTES = 32 << 20
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    path: Path
+    """A folder, or a GGUF file."""
+    content: str
+    """The hub's commit, or a fingerprint of local files."""
+
+
+@dataclass(frozen=True)
+class ModelSource:
+    name: str
+    revision: str | None = None
+    weights: bool = True
+    """False for the tokenizer and config alone."""
+
+    @property
+    def is_local(self) -> bool:
+        return self.name.startswith("/")
+
+    @property
+    def folder(self) -> Path:
+        slug = re.sub(r"[^\w.-]+", "-", self.name)[-60:]
+        return cache_dir() / "models" / f"{slug}-{digest([self.name, self.revision])[:8]}"
+
+    def find(self) -> Checkpoint | None:
+        """The checkpoint, if all of it is here. Uses no network."""
+        if self.is_local:
+            path = Path(self.name)
+            return Checkpoint(path, _fingerprint(path)) if path.exists() else None
+        receipt = read_json(self.folder / ".receipt.json")
+        if not receipt or (self.weights and not receipt["weights"]):
+            return None
+        if not receipt["files"].items() <= file_sizes(self.folder).items():
+            return None
+        single = self.name.split("/", 2)[2:]
+        return Checkpoint(self.folder.joinpath(*single), receipt["commit"])
+
+    def check(self) -> None:
+        """Raise unless `fetch` can be expected to work."""
+        if self.find():
+            return
+        if self.is_local:
+            raise InputError(missing_file(Path(self.name)).replace("such file", "such model"))
+        from enginebench.models import hub
+
+        hub.look_up(self.name, self.revision, weights=self.weights)
+
+    def fetch(self, say: Callable[[str], None] = lambda _: None) -> Checkpoint:
+        if found := self.find():
+            return found
+        if self.is_local:
+            self.check()
+        from enginebench.models import hub
+
+        # The first fetch pins the commit, so that later files and repairs match it.
+        earlier = read_json(self.folder / ".receipt.json") or {}
+        listing = hub.look_up(self.name, earlier.get("commit", self.revision), weights=self.weights)
+        sizes = file_sizes(self.folder)
+        for name, size in earlier.get("files", {}).items():
+            if sizes.get(name, size) != size:
+                (self.folder / name).unlink()
+        for number, name in enumerate(listing.files, 1):
+            say(f"{name} ({number} of {len(listing.files)})")
+            hub.download(listing, name, self.folder)
+        receipt = {"model": self.name, "commit": listing.commit, "weights": self.weights}
+        write_json(self.folder / ".receipt.json", receipt | {"files": file_sizes(self.folder)})
+        return self.fetch()
+
+    def config(self) -> dict[str, Any] | None:
+        """config.json, where it can be had with no network."""
+        found = self.find()
+        return read_json(found.path / "config.json") if found else known_config(self.name)
+
+    def offline_shape(self) -> Shape | None:
+        """The shape where it can be had with no network."""
+        if found := self.find():
+            with suppress(InputError):
+                return shape_on_disk(found.path)
+        config = known_config(self.name)
+        return checkpoint_shape(config, [], self.name) if config else None
+
+    def shape(self) -> Shape:
+        """The shape, asking the hub for the config and tensor headers if need be."""
+        if self.is_local:
+            return shape_on_disk(self.fetch().path)
+        if shape := self.offline_shape():
+            return shape
+        if self.name.endswith(".gguf"):
+            raise InputError(f"{self.name}: download this GGUF file, and name the local copy.")
+        from enginebench.models import hub
+
+        folder = ModelSource(self.name, self.revision, weights=False).fetch().path
+        tensors = []
+        with suppress(EnginebenchError):
+            tensors = hub.remote_tensors(self.name, self.revision)
+        return checkpoint_shape(read_json(folder / "config.json") or {}, tensors, self.name)
+
+
+def _fingerprint(path: Path) -> str:
+    """Sizes and samples of the model's files: quick, and the same after a copy or a touch."""
+    files = sorted(path.iterdir()) if path.is_dir() else [path]
+    total = hashlib.sha256()
+    for file in files:
+        if file.is_file() and _MODEL_FILE.fullmatch(file.name):
+            size = file.stat().st_size
+            total.update(f"{file.name} {size}".encode())
+            with file.open("rb") as handle:
+                if size <= _WHOLE_FILE_BYTES:
+                    total.update(handle.read())
+                    continue
+                for offset in range(0, size, size // 512):
+                    handle.seek(offset)
+                    total.update(handle.read(4096))
+    return total.hexdigest()[:16]

@@ -1,0 +1,61 @@
+"""Rough durations for `-n`: from earlier runs where there are any, and guessed otherwise."""
+
+from statistics import median
+from typing import Any
+
+from enginebench.engines import engine_of
+from enginebench.hardware.catalogue import Peaks, find_card, stated_peaks
+from enginebench.models.library import ModelSource
+from enginebench.plan.identity import Setup
+from enginebench.study.workload import Cell
+
+_DOWNLOAD_BYTES_PER_S = 50e6
+_SOME_CPU = Peaks("", {"bf16": 0.05}, 5, "")
+_SOME_GPU = Peaks("", {"bf16": 100}, 900, "")
+_EFFICIENCY = 0.8
+_SOME_TOKENS = 256
+
+
+def image_s(setup: Setup) -> float:
+    return 600 if engine_of(setup.variant).needs_gpu else 45
+
+
+def model_s(model: ModelSource) -> float:
+    shape = model.offline_shape() if model.weights else None
+    return 3 + (shape.weight_bytes / _DOWNLOAD_BYTES_PER_S if shape else 120 * model.weights)
+
+
+def compile_s(setup: Setup) -> float:
+    return engine_of(setup.variant).compile_guess_s
+
+
+def run_s(setup: Setup, cells: dict[str, Cell], history: list[dict[str, Any]]) -> float:
+    recent = [record for record in history[-8:] if record["status"] == "ok"]
+    overheads = [r["seconds"] - sum(c["seconds"] for c in r["cells"].values()) for r in recent]
+    total = median(overheads) + 2 if overheads else engine_of(setup.variant).startup_guess_s
+    for key, cell in cells.items():
+        known = [record["cells"][key]["seconds"] for record in recent if key in record["cells"]]
+        total += median(known) if known else _guess(setup, cell)
+    return float(total)
+
+
+def _guess(setup: Setup, cell: Cell) -> float:
+    study, workload = setup.execution.study, cell.workload
+    rounds = study.protocol.warmup_rounds + study.protocol.rounds + (8 if workload.search else 0)
+    batch = cell.concurrency or 1
+    count = workload.requests or batch
+    if workload.duration_s or cell.rate:
+        return rounds * (workload.duration_s or count / (cell.rate or 1))
+    shape = setup.model and setup.model.offline_shape()
+    parameters, size = (shape.active_parameters, shape.weight_bytes) if shape else (1e9, 2e9)
+    peaks = stated_peaks(study.hardware) or (
+        find_card(setup.gpus[0]["name"]) if setup.gpus else None
+    )
+    peaks = peaks or (_SOME_CPU if setup.variant.engine == "llama.cpp" else _SOME_GPU)
+    tokens_in, tokens_out = (
+        (lengths.mean or (lengths.min + lengths.max) / 2) if lengths else _SOME_TOKENS
+        for lengths in (workload.input_tokens, workload.output_tokens)
+    )
+    computing = count * 2 * parameters * (tokens_in + tokens_out) / (peaks.tflops["bf16"] * 1e12)
+    reading = count / batch * tokens_out * size / (peaks.bandwidth_gb_s * 1e9)
+    return rounds * workload.turns * (computing + reading) / _EFFICIENCY

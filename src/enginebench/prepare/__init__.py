@@ -1,0 +1,1 @@
+"""The cached steps before measuring: images, weights and compiles."""

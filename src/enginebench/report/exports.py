@@ -1,0 +1,50 @@
+"""CSV and Markdown in which users' text stays text."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from enginebench.report import tables
+from enginebench.report.tables import Summary, Table
+
+FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+def to_csv(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
+    """A leading apostrophe stops a spreadsheet from running a name as a formula."""
+    output = io.StringIO()
+    csv.writer(output, lineterminator="\n").writerows(
+        [
+            f"'{v}" if isinstance(v, str) and v.lstrip("'").startswith(FORMULA_STARTS) else v
+            for v in row
+        ]
+        for row in (columns, *rows)
+    )
+    return output.getvalue()
+
+
+def escape_markdown(text: str) -> str:
+    text = text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+    text = re.sub(r"([\\`*\[\]|~$#]|(?<![^\W_])_|_(?![^\W_]))", r"\\\1", text)
+    # A pull request would turn these into mentions and links.
+    text = text.replace("@", "@\u2060").replace("://", ":\u2060//")
+    return " ".join(text.split())
+
+
+def markdown_table(table: Table) -> str:
+    rule = ["--:" if table.is_numeric(index) else "---" for index in range(len(table.columns))]
+    head, *body = ([escape_markdown(c) for c in row] for row in (table.columns, *table.text_rows()))
+    return "".join(f"| {' | '.join(row)} |\n" for row in (head, rule, *body))
+
+
+def markdown_verdicts(summary: Summary) -> str:
+    """For a pull request."""
+    parts = [f"**{escape_markdown(summary['gate']['message'])}**"] if summary.get("gate") else []
+    for answer in summary["headline"]:
+        parts.append(f"### {escape_markdown(answer['answer'])}")
+        parts.append("\n".join(f"- {escape_markdown(line)}" for line in answer["details"]))
+    shown = (tables.comparisons(summary), tables.roofline(summary), tables.checks(summary))
+    parts += [markdown_table(t.without_empty_columns()).rstrip() for t in shown if t.rows]
+    return "\n\n".join(parts) + "\n"

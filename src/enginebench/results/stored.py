@@ -1,0 +1,106 @@
+"""A results folder, opened. This needs no Docker, GPU, network or model."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from enginebench.errors import InputError
+from enginebench.results.store import Measurement, require_known_format
+from enginebench.results.tables import Tables, table
+from enginebench.storage import read_json
+from enginebench.study.schema import Study
+from enginebench.study.workload import Cell
+
+MANIFEST = "manifest.json"
+
+
+@dataclass(frozen=True)
+class StoredRun:
+    """One server start, as a part of the study."""
+
+    variant: str
+    run: int
+    folder: Path
+    record: dict[str, Any]
+    cells: list[Cell]
+    """Those for which this start is the source."""
+    cell_keys: list[str]
+
+    @cached_property
+    def tables(self) -> Tables:
+        return Tables.read(self.folder)
+
+    def log(self) -> str:
+        return (self.folder / "server.log").read_text(errors="replace")
+
+
+@dataclass(frozen=True)
+class Stored:
+    folder: Path
+    manifest: dict[str, Any]
+    study: Study
+    runs: list[StoredRun]
+    """In the order in which they started."""
+
+    def frame(self, name: str) -> pl.DataFrame:
+        """One raw table over all runs, labelled with variant, run and cell."""
+        schema = pl.Schema(
+            {"cell": pl.String, "workload": pl.String, "concurrency": pl.Int64, "rate": pl.Float64}
+        )
+        parts = []
+        for run in self.runs:
+            rows = [
+                (key, cell.name, cell.concurrency, cell.rate)
+                for key, cell in zip(run.cell_keys, run.cells, strict=True)
+            ]
+            labels = pl.DataFrame(rows, schema, orient="row")
+            how: Any = "left" if name == "telemetry" else "inner"
+            raw = getattr(run.tables, name).join(labels, "cell", how=how, maintain_order="left")
+            who = {"variant": pl.lit(run.variant), "run": pl.lit(run.run, pl.Int64)}
+            parts.append(raw.with_columns(**who))
+        if not parts:
+            return table(name)
+        first = ["variant", "run", "workload", "concurrency", "rate"]
+        return pl.concat(parts).select(*first, pl.exclude(first))
+
+
+def open_results(folder: Path) -> Stored:
+    path = folder / MANIFEST
+    if not path.exists():
+        inside = sorted(folder.glob(f"*/{MANIFEST}"))
+        if len(inside) == 1:
+            return open_results(inside[0].parent)
+        hint = (
+            f"Name one study's folder, such as {inside[0].parent}." if inside else "Check the path."
+        )
+        raise InputError(f"{folder}: not a results folder, since it has no {MANIFEST}. {hint}")
+    manifest = read_json(path) or {}
+    require_known_format(path, manifest)
+    try:
+        study = Study.model_validate(manifest["study"])
+        cells = {(cell.name, cell.concurrency, cell.rate): cell for cell in study.cells}
+        runs = [_open_run(folder, entry, cells) for entry in manifest["measurements"]]
+    except (KeyError, TypeError, ValueError):
+        raise InputError(
+            f"{path}: it is cut short or altered. Run the study to rewrite it."
+        ) from None
+    return Stored(folder, manifest, study, sorted(runs, key=lambda run: run.record["started"]))
+
+
+def _open_run(folder: Path, entry: dict[str, Any], cells: dict[Any, Cell]) -> StoredRun:
+    measurement = Measurement.open(folder / entry["folder"])
+    if measurement.damage:
+        raise InputError(
+            f"{measurement.damage}. Copy the folder again, or run the study to measure it anew."
+        )
+    return StoredRun(
+        entry["variant"],
+        entry["run"],
+        measurement.folder,
+        measurement.record,
+        [cells[c["workload"], c["concurrency"], c["rate"]] for c in entry["cells"]],
+        [cell["key"] for cell in entry["cells"]],
+    )

@@ -1,0 +1,106 @@
+"""The raw tables of a measurement, as they are stored in Parquet."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from enginebench.client.request import Outcome
+
+SCHEMAS: dict[str, dict[str, Any]] = {
+    "requests": {
+        "cell": pl.String,
+        "round": pl.Int32,
+        "phase": pl.String,
+        "request": pl.Int32,
+        "turn": pl.Int32,
+        "asked_input_tokens": pl.Int64,
+        "asked_output_tokens": pl.Int64,
+        "shared_tokens": pl.Int64,
+        "start_s": pl.Float64,
+        "end_s": pl.Float64,
+        "send_delay_ms": pl.Float64,
+        "error": pl.String,
+        "ttft_ms": pl.Float64,
+        "e2e_ms": pl.Float64,
+        "tpot_ms": pl.Float64,
+        "itl_ms": pl.List(pl.Float32),
+        "input_tokens": pl.Int64,
+        "output_tokens": pl.Int64,
+        "cached_tokens": pl.Int64,
+        "counted_by": pl.String,
+        "finish_reason": pl.String,
+    },
+    "rounds": {
+        "cell": pl.String,
+        "round": pl.Int32,
+        "phase": pl.String,
+        "load": pl.Float64,
+        "met_targets": pl.Boolean,
+        "started": pl.Float64,
+        "window_s": pl.Float64,
+        "template_tokens": pl.Int64,
+        "client_cpu_s": pl.Float64,
+        "client_cpu_share": pl.Float64,
+        "client_lag_ms": pl.Float64,
+        "cache_hit_tokens": pl.Float64,
+        "preemptions": pl.Float64,
+    },
+    "telemetry": {
+        "time": pl.Float64,
+        "phase": pl.String,
+        "cell": pl.String,
+        "round": pl.Int32,
+        "device": pl.String,
+        "clock_mhz": pl.Float64,
+        "memory_clock_mhz": pl.Float64,
+        "temperature_c": pl.Float64,
+        "power_w": pl.Float64,
+        "energy_j": pl.Float64,
+        "memory_used_mib": pl.Float64,
+        "load_pct": pl.Float64,
+        "throttle_reasons": pl.Int64,
+        "queued": pl.Float64,
+        "running": pl.Float64,
+        "kv_use": pl.Float64,
+    },
+}
+_ROWS_AT_ONCE = 256
+
+
+def table(name: str, rows: Sequence[dict[str, Any]] = ()) -> pl.DataFrame:
+    return pl.DataFrame(rows, schema=SCHEMAS[name])
+
+
+def requests_table(outcomes: list[Outcome], **labels: Any) -> pl.DataFrame:
+    """Empties the list as it goes, so that the timings are never in memory twice."""
+    parts = [table("requests")]
+    while outcomes:
+        rows = [
+            {field.name: getattr(outcome, field.name) for field in fields(Outcome)}
+            | labels
+            | {"itl_ms": outcome.itl_ms.tolist()}
+            for outcome in outcomes[:_ROWS_AT_ONCE]
+        ]
+        del outcomes[:_ROWS_AT_ONCE]
+        parts.append(table("requests", rows))
+    return pl.concat(parts, rechunk=False)
+
+
+@dataclass(frozen=True)
+class Tables:
+    requests: pl.DataFrame
+    rounds: pl.DataFrame
+    telemetry: pl.DataFrame
+
+    def write(self, folder: Path) -> None:
+        for name in SCHEMAS:
+            # Through a Python file, so that a full disk is an OSError like any other.
+            with (folder / f"{name}.parquet").open("wb") as file:
+                getattr(self, name).write_parquet(file)
+
+    @classmethod
+    def read(cls, folder: Path) -> "Tables":
+        return cls(*(pl.read_parquet(folder / f"{name}.parquet", glob=False) for name in SCHEMAS))

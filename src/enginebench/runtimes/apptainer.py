@@ -1,0 +1,144 @@
+"""Runs engines in Apptainer, on images built from the same Dockerfiles."""
+
+import json
+import re
+import shlex
+import shutil
+import tarfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, replace
+from pathlib import Path
+
+from enginebench.errors import StepError
+from enginebench.locations import cache_dir, scratch_dir
+from enginebench.runtimes import building
+from enginebench.runtimes.base import Image, Recipe, Say, Task, image_from, read_packages
+from enginebench.runtimes.process import Process, local_process, run_locally
+from enginebench.runtimes.waiting import run_to_end
+from enginebench.storage import digest, file_digest, read_json, staged, write_json
+
+
+def _folder(recipe: Recipe) -> Path:
+    local = Path(recipe.base or "")
+    stamp = local.stat().st_mtime if local.is_file() else None
+    return cache_dir() / "apptainer" / f"{recipe.engine}-{digest([recipe.key, stamp])[:8]}"
+
+
+class ApptainerRuntime:
+    name = "apptainer"
+
+    def problem(self, *, needs_gpu: bool = False) -> str | None:
+        if shutil.which("apptainer"):
+            return None
+        return "`apptainer` is not on PATH. Install it, or load its module."
+
+    def find(self, recipe: Recipe) -> Image | None:
+        folder = _folder(recipe)
+        image = image_from(read_json(folder / ".receipt.json"))
+        sif = folder / "image.sif"
+        return replace(image, reference=str(sif)) if image and sif.is_file() else None
+
+    def build(self, recipe: Recipe, say: Say) -> Image:
+        started, folder = time.monotonic(), _folder(recipe)
+        shutil.rmtree(folder, ignore_errors=True)
+        with staged(folder) as partial, scratch_dir() as scratch:
+            sif, context = partial / "image.sif", scratch / "context"
+            context.mkdir()
+            steps = ""
+            if recipe.folder:
+                building.fill_context(recipe, context)
+                steps = definition(context, building.build_arguments(recipe, None))
+            base = _base(recipe, scratch, say)
+            (scratch / "image.def").write_text(f"Bootstrap: localimage\nFrom: {base}\n{steps}")
+            _apptainer_build(f"Building {recipe.label}", sif, str(scratch / "image.def"), say)
+            log = ""
+            with suppress(StepError):
+                starting = self.start(Image(str(sif), ""), building.survey_task(scratch))
+                log = run_to_end("Surveying the image", starting, say)
+            environment = steps.partition("%environment")[2]
+            content = digest([building.surveyed_content(log) or file_digest(sif), environment])
+            seconds = time.monotonic() - started
+            image = Image(str(folder / sif.name), content, recipe.base, seconds, read_packages(log))
+            write_json(partial / ".receipt.json", {"label": recipe.label, "image": asdict(image)})
+        return image
+
+    def must_publish(self, *, can_bind_loopback: bool) -> bool:
+        return False
+
+    @contextmanager
+    def start(self, image: Image | None, task: Task) -> Iterator[Process]:
+        if image is None:
+            raise StepError("there is no image to start.")
+        command = ["apptainer", "run", "--cleanenv", "--no-eval", "--home", str(task.scratch)]
+        binds = [f"{path}:{path}:ro" for path in task.readable] + [str(p) for p in task.writable]
+        command += [word for bind in binds for word in ("--bind", bind)]
+        env = dict(task.env)
+        if task.gpus:
+            command.append("--nv")
+            env["CUDA_VISIBLE_DEVICES"] = ",".join(task.gpus)
+        # Through the environment, so that no value shows in the process list.
+        env = {f"APPTAINERENV_{name}": value for name, value in env.items()}
+        command += [image.reference, *task.command]
+        with local_process(replace(task, command=command, env=env, workdir=None)) as process:
+            yield process
+
+
+def _apptainer_build(what: str, target: Path, source: str, say: Say) -> None:
+    with scratch_dir() as scratch:
+        command = ["apptainer", "build", str(target), source]
+        run_locally(what, command, say, {"APPTAINER_TMPDIR": str(scratch)})
+
+
+def _base(recipe: Recipe, scratch: Path, say: Say) -> Path:
+    if not recipe.base:
+        raise StepError("Apptainer needs the Dockerfile's base named in `base_image`.")
+    if Path(recipe.base).is_file():
+        return Path(recipe.base)
+    source = recipe.base if "://" in recipe.base else f"docker://{recipe.base}"
+    try:
+        _apptainer_build(f"Pulling {recipe.base}", scratch / "base.sif", source, say)
+    except StepError:
+        if not recipe.needs_only_python:
+            raise
+        building.bootstrap_root(scratch / "root.tar", say)
+        with tarfile.open(scratch / "root.tar") as archive:
+            archive.extractall(scratch / "root", filter="fully_trusted")
+        return scratch / "root"
+    return scratch / "base.sif"
+
+
+def definition(context: Path, arguments: dict[str, str]) -> str:
+    """The steps of a one-stage Dockerfile as sections of an Apptainer definition."""
+    sections: dict[str, list[str]] = {"setup": [], "post": [], "environment": [], "runscript": []}
+    text = re.sub(r"^\s*#.*\n", "", (context / "Dockerfile").read_text(), flags=re.MULTILINE)
+    for line in filter(str.strip, text.replace("\\\n", " ").splitlines()):
+        instruction, rest = line.split(None, 1)
+        match instruction.upper():
+            case "FROM" | "LABEL" | "CMD" | "EXPOSE":
+                pass
+            case "ARG":
+                name, _, default = rest.partition("=")
+                if value := arguments.get(name, default):
+                    sections["post"].append(f"export {name}={shlex.quote(value)}")
+            case "ENV":
+                sections["post"].append(f"export {rest}")
+                sections["environment"].append(f"export {rest}")
+            case "RUN":
+                sections["post"].append(f"( {rest} )")
+            case "COPY":
+                *names, target = shlex.split(rest)
+                folder = target if target.endswith("/") else str(Path(target).parent)
+                sources = shlex.join(str(context / name) for name in names)
+                sections["setup"].append(f'mkdir -p "$APPTAINER_ROOTFS"/{shlex.quote(folder)}')
+                sections["setup"].append(
+                    f'cp -r {sources} "$APPTAINER_ROOTFS"/{shlex.quote(target)}'
+                )
+            case "ENTRYPOINT" if rest.startswith("["):
+                sections["runscript"] = [f'exec {shlex.join(json.loads(rest))} "$@"']
+            case _:
+                raise StepError(f"The Dockerfile's `{line[:60]}` has no Apptainer form. Remove it.")
+    return "".join(
+        f"%{name}\n" + "\n".join(lines) + "\n" for name, lines in sections.items() if lines
+    )

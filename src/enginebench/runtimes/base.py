@@ -1,0 +1,110 @@
+"""The interface of a runtime."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Protocol
+
+from enginebench.storage import digest, file_digest, file_sizes
+
+Say = Callable[[str], None]
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How to get an engine's image: by building `folder` on `base`, or `base` as it is."""
+
+    engine: str
+    version: str | None
+    base: str | None
+    folder: Path | None
+    program: str = ""
+    needs_only_python: bool = False
+    """Then a base can be bootstrapped where none can be pulled."""
+
+    @property
+    def label(self) -> str:
+        return " ".join(filter(None, (self.engine, self.version or self.base)))
+
+    def files(self) -> list[str]:
+        names = file_sizes(self.folder) if self.folder else {}
+        return [name for name in names if "__pycache__" not in name]
+
+    @property
+    def key(self) -> str:
+        files = {name: file_digest(Path(str(self.folder), name)) for name in self.files()}
+        return digest([self.engine, self.version, self.base, files])
+
+
+@dataclass(frozen=True)
+class Image:
+    """An engine, ready to run."""
+
+    reference: str
+    """What the runtime starts: an image's id, a file or a folder."""
+    content: str
+    """The same for two builds that hold the same files."""
+    base: str | None = None
+    seconds: float | None = None
+    packages: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Task:
+    """A command to run, and what it may use."""
+
+    command: list[str]
+    scratch: Path
+    env: dict[str, str] = field(default_factory=dict)
+    readable: tuple[Path, ...] = ()
+    writable: tuple[Path, ...] = ()
+    workdir: Path | None = None
+    gpus: tuple[str, ...] = ()
+    """UUIDs."""
+    cpus: tuple[int, ...] = ()
+    memory_limit_gb: float | None = None
+    published_port: int | None = None
+    """Set where the server listens on every address, and the runtime must fence it in."""
+
+
+class Running(Protocol):
+    def exit_reason(self) -> str | None:
+        """None while it runs."""
+
+    def succeeded(self) -> bool: ...
+
+    def log(self) -> str: ...
+
+    def pids(self) -> set[int] | None:
+        """None where its processes cannot be seen from here."""
+
+
+class Runtime(Protocol):
+    name: str
+
+    def problem(self, *, needs_gpu: bool = False) -> str | None:
+        """Why it cannot be used here, with the fix."""
+
+    def find(self, recipe: Recipe) -> Image | None: ...
+
+    def build(self, recipe: Recipe, say: Say) -> Image: ...
+
+    def must_publish(self, *, can_bind_loopback: bool) -> bool:
+        """Whether a server is reached through a published port, and not directly."""
+
+    def start(self, image: Image | None, task: Task) -> AbstractContextManager[Running]:
+        """Nothing of the task is left when the block ends, however it ends."""
+
+
+def image_from(receipt: dict[str, Any] | None) -> Image | None:
+    try:
+        return Image(**receipt["image"]) if receipt else None
+    except (KeyError, TypeError):
+        return None
+
+
+def read_packages(listing: str) -> dict[str, str]:
+    """Names and versions from the packages.txt that an install script leaves."""
+    rows = (line.split() for line in listing.splitlines())
+    return {row[0]: row[1] for row in rows if len(row) == 3 and row[0] != "content:"}

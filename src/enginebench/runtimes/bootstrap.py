@@ -1,0 +1,83 @@
+"""Makes a small Linux root with Python from conda-forge alone: bootstrap.py TARBALL.
+
+This is the base image where no registry can be reached. It needs no root rights and no tools of
+the host's distribution. It runs as a script, apart from the rest of the package.
+"""
+
+import asyncio
+import os
+import platform
+import sys
+import tarfile
+import tempfile
+from pathlib import Path
+
+_PREFIX = "usr/local"
+_C_LIBRARY = "2.34"
+
+
+async def _install(prefix: Path, downloads: Path) -> None:
+    import rattler
+
+    subdir = "linux-aarch64" if platform.machine() in ("aarch64", "arm64") else "linux-64"
+    records = await rattler.solve(
+        ["conda-forge"],
+        [
+            "python 3.12.*",
+            "pip",
+            "bash",
+            "coreutils",
+            "findutils",
+            f"sysroot_{subdir} {_C_LIBRARY}.*",
+        ],
+        platforms=[subdir, "noarch"],
+        virtual_packages=[
+            rattler.GenericVirtualPackage(
+                rattler.PackageName(name), rattler.Version(version), rattler.BuildString("0")
+            )
+            for name, version in (("__glibc", _C_LIBRARY), ("__linux", "5.14"), ("__unix", "0"))
+        ],
+    )
+    await rattler.install(
+        records,
+        prefix,
+        cache_dir=downloads,
+        platform=rattler.Subdir(subdir),
+        show_progress=False,
+        alternative_target_prefix=f"/{_PREFIX}",
+    )
+
+
+def _is_needed(member: tarfile.TarInfo) -> tarfile.TarInfo | None:
+    member.uid = member.gid = 0
+    member.uname = member.gname = "root"
+    unused = ("conda-meta", "include", "man", "locale", "gconv", "__pycache__")
+    return None if Path(member.name).name in unused or member.name.endswith(".a") else member
+
+
+def write_root(tarball: Path) -> None:
+    with tempfile.TemporaryDirectory(dir=tarball.parent) as work:
+        root = Path(work, "root")
+        asyncio.run(_install(root / _PREFIX, Path(work, "downloads")))
+        (sysroot,) = (root / _PREFIX).glob("*-conda-linux-gnu/sysroot")
+        for folder in ("etc", "root", "tmp", "opt", "proc", "sys", "dev", "var/tmp"):
+            (root / folder).mkdir(parents=True)
+        for folder in ("tmp", "var/tmp"):
+            (root / folder).chmod(0o1777)
+        libraries = f"{sysroot.relative_to(root)}/lib64"
+        links = {"lib64": libraries, "lib": libraries, "bin": f"{_PREFIX}/bin"}
+        links |= {"usr/bin": "local/bin", "usr/lib64": "../lib64", f"{_PREFIX}/bin/sh": "bash"}
+        for name, target in links.items():
+            (root / name).symlink_to(target)
+        (root / "etc/passwd").write_text("root:x:0:0:root:/root:/bin/sh\n")
+        (root / "etc/group").write_text("root:x:0:\n")
+        with tarfile.open(tarball, "w") as archive:
+            archive.add(root, ".", filter=_is_needed)
+
+
+if __name__ == "__main__":
+    try:
+        write_root(Path(sys.argv[1]))
+    except Exception as error:
+        sys.exit(f"Could not make a base image from conda-forge: {error}")
+    os._exit(0)  # rattler's threads can crash an interpreter that is shutting down

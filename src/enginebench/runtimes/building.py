@@ -1,0 +1,69 @@
+"""What building an image takes, in Docker and in Apptainer alike."""
+
+import os
+import re
+import shutil
+import ssl
+import sys
+from pathlib import Path
+
+from enginebench.runtimes.base import Recipe, Say, Task
+from enginebench.runtimes.process import run_locally
+
+BOOTSTRAP_SCRIPT = Path(__file__).with_name("bootstrap.py")
+_PROXIES = ("http_proxy", "https_proxy", "no_proxy", "all_proxy")
+
+# Hashes what an image holds, leaving out what differs between two builds of the same thing.
+# Large files count by name and size, so that this takes seconds on an image of many gigabytes.
+_SURVEY = r"""
+find / -xdev \( -path /proc -o -path /sys -o -path /dev -o -path /tmp -o -path /root -o -path /run \
+  -o -path /var/log -o -path /var/cache -o -path /var/tmp -o -path /etc/hosts -o -path /etc/hostname \
+  -o -path /etc/resolv.conf -o -path /etc/passwd -o -path /etc/group -o -path /etc/localtime \
+  -o -path /.singularity.d -o -path "$HOME" -o -name conda-meta -o -name __pycache__ \) -prune \
+  -o -type f -size +256k -printf '%s %p\n' -o -type f -fprint0 "$HOME/small" \
+  2>/dev/null > "$HOME/files"
+xargs -0 sha256sum < "$HOME/small" 2>/dev/null >> "$HOME/files"
+test -s "$HOME/files" || exit 1
+echo "content: $(LC_ALL=C sort "$HOME/files" | sha256sum)"
+cat /opt/*/packages.txt 2>/dev/null || true
+"""
+
+
+def survey_task(scratch: Path) -> Task:
+    return Task(["sh", "-c", _SURVEY], scratch)
+
+
+def surveyed_content(log: str) -> str | None:
+    found = re.search(r"^content: (\w{64})", log, re.MULTILINE)
+    return found[1] if found else None
+
+
+def bootstrap_root(tarball: Path, say: Say) -> None:
+    say("no registry can be reached, so the base image is made from conda-forge")
+    command = [sys.executable, "-P", str(BOOTSTRAP_SCRIPT), str(tarball)]
+    run_locally("Making a base image", command, say)
+
+
+def fill_context(recipe: Recipe, context: Path) -> None:
+    """The recipe's files, and the host's CA bundle for networks that inspect TLS."""
+    import certifi
+
+    for name in recipe.files():
+        (context / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(Path(str(recipe.folder), name), context / name)
+    stated = [os.environ.get(name) for name in ("SSL_CERT_FILE", "PIP_CERT", "REQUESTS_CA_BUNDLE")]
+    bundles = [*stated, ssl.get_default_verify_paths().cafile, certifi.where()]
+    bundle = next(Path(name) for name in bundles if name and Path(name).is_file())
+    # Certificates only: such a file may also hold a private key.
+    pattern = r"-----BEGIN CERTIFICATE-----.+?-----END CERTIFICATE-----"
+    certificates = re.findall(pattern, bundle.read_text(errors="replace"), re.DOTALL)
+    (context / "host-ca.crt").write_text("\n".join(certificates) + "\n")
+
+
+def build_arguments(recipe: Recipe, base: str | None) -> dict[str, str]:
+    """Docker keeps proxy arguments out of an image's history, but not others."""
+    arguments = {"BASE_IMAGE": base, "VERSION": recipe.version}
+    arguments |= {name: value for name, value in os.environ.items() if name.lower() in _PROXIES}
+    if "@" not in (index := os.environ.get("PIP_INDEX_URL", "")):
+        arguments["PIP_INDEX_URL"] = index
+    return {name: value for name, value in arguments.items() if value}

@@ -1,0 +1,161 @@
+"""Runs engines in Docker containers."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cached_property
+from typing import Any
+
+import docker
+from docker.errors import DockerException, NotFound
+from docker.types import DeviceRequest, Mount, Ulimit
+
+from enginebench.errors import StepError
+from enginebench.runtimes import ownership
+from enginebench.runtimes.base import Image, Recipe, Say, Task
+from enginebench.runtimes.docker_errors import NO_TOOLKIT, explain, explained
+from enginebench.runtimes.docker_images import DockerImages
+
+OWNER_LABEL = "enginebench.started-by"
+
+
+class Container:
+    def __init__(self, container: Any, *, is_visible: bool) -> None:
+        self._container, self._is_visible = container, is_visible
+
+    def _state(self) -> dict[str, Any]:
+        with explained("ask about the server's container"):
+            self._container.reload()
+        return dict(self._container.attrs["State"])
+
+    def exit_reason(self) -> str | None:
+        state = self._state()
+        if state["Running"]:
+            return None
+        if state["OOMKilled"]:
+            return "ran out of memory (raise memory_limit_gb)"
+        return f"exited with status {state['ExitCode']}"
+
+    def succeeded(self) -> bool:
+        return bool(self._state()["ExitCode"] == 0)
+
+    def log(self) -> str:
+        try:
+            return str(self._container.logs().decode(errors="replace"))
+        except (DockerException, OSError):
+            return ""
+
+    def pids(self) -> set[int] | None:
+        if self._is_visible:
+            with suppress(DockerException, OSError):
+                top = self._container.top()
+                return {int(row[top["Titles"].index("PID")]) for row in top["Processes"]}
+        return None
+
+    def stop(self) -> None:
+        # If Docker itself is gone, the next run clears the container.
+        with ownership.undisturbed(), suppress(DockerException, OSError):
+            with suppress(DockerException):
+                self._container.stop(timeout=ownership.GRACE_S // 2)
+            self._container.remove(force=True, v=True)
+
+
+class DockerRuntime:
+    name = "docker"
+
+    @cached_property
+    def client(self) -> Any:
+        return docker.from_env(timeout=600, version=docker.from_env(timeout=5).api.api_version)
+
+    @cached_property
+    def info(self) -> dict[str, Any]:
+        return dict(self.client.info())
+
+    @cached_property
+    def images(self) -> DockerImages:
+        return DockerImages(self)
+
+    @property
+    def _is_in_a_vm(self) -> bool:
+        return "Docker Desktop" in self.info["OperatingSystem"] or os.uname().sysname != "Linux"
+
+    @property
+    def _is_rootless(self) -> bool:
+        return any("rootless" in option for option in self.info.get("SecurityOptions") or ())
+
+    def problem(self, *, needs_gpu: bool = False) -> str | None:
+        try:
+            runtimes = self.info.get("Runtimes") or {}
+        except (DockerException, OSError) as error:
+            return explain(error, "answer")
+        hooks = ("nvidia-container-runtime-hook", "nvidia-ctk")
+        has_toolkit = "nvidia" in runtimes or self._is_in_a_vm or any(map(shutil.which, hooks))
+        return NO_TOOLKIT if needs_gpu and not has_toolkit else None
+
+    def find(self, recipe: Recipe) -> Image | None:
+        return None if self.problem() else self.images.find(recipe)
+
+    def build(self, recipe: Recipe, say: Say) -> Image:
+        with explained(f"build {recipe.label}"):
+            return self.images.build(recipe, say)
+
+    def must_publish(self, *, can_bind_loopback: bool) -> bool:
+        """The host's network is preferred: a published port puts a proxy in the timed path."""
+        if self._is_in_a_vm or self._is_rootless:
+            return True
+        return not can_bind_loopback and bool(self.client.networks.list(names=["bridge"]))
+
+    @contextmanager
+    def start(self, image: Image | None, task: Task) -> Iterator[Container]:
+        if image is None:
+            raise StepError("there is no image to start.")
+        is_visible = not (self._is_in_a_vm or task.published_port)
+        with ExitStack() as stack:
+            with explained("start a container"), ownership.undisturbed():
+                created = self.client.containers.create(image.reference, **self._options(task))
+                container = Container(created, is_visible=is_visible)
+                stack.callback(container.stop)
+                created.start()
+            yield container
+
+    def _options(self, task: Task) -> dict[str, Any]:
+        paths = dict.fromkeys(task.readable, True)
+        paths |= dict.fromkeys((task.scratch, *task.writable), False)
+        # The user has no entry in the image's /etc/passwd, so programs need these to go by.
+        identity = {"HOME": str(task.scratch), "USER": "enginebench", "LOGNAME": "enginebench"}
+        options: dict[str, Any] = {
+            "command": task.command,
+            "environment": identity | task.env,
+            "labels": {OWNER_LABEL: ownership.this_process()},
+            "mounts": [Mount(str(p), str(p), "bind", read_only=ro) for p, ro in paths.items()],
+            "init": True,
+            "log_config": {"type": "json-file"},
+        }
+        if not self._is_rootless:  # there, the container's root already is the user
+            options["user"] = f"{os.getuid()}:{os.getgid()}"
+        if task.published_port:
+            options["ports"] = {task.published_port: ("127.0.0.1", task.published_port)}
+        else:
+            options["network_mode"] = "host"
+        if task.cpus:
+            options["cpuset_cpus"] = ",".join(map(str, task.cpus))
+        if task.memory_limit_gb:
+            options["mem_limit"] = round(task.memory_limit_gb * 2**30)
+        if task.gpus:
+            request = DeviceRequest(device_ids=list(task.gpus), capabilities=[["gpu"]])
+            limits = {"memlock": -1, "stack": 64 << 20}
+            options["device_requests"] = [request]
+            options["ipc_mode"] = "host"
+            options["ulimits"] = [Ulimit(name=k, soft=v, hard=v) for k, v in limits.items()]
+        return options
+
+    def clear_orphans(self) -> int:
+        marked = self.client.containers.list(
+            True, filters={"label": OWNER_LABEL}, ignore_removed=True
+        )
+        orphans = [found for found in marked if ownership.is_gone(found.labels[OWNER_LABEL])]
+        for orphan in orphans:
+            with suppress(NotFound):
+                orphan.remove(force=True, v=True)
+        return len(orphans)

@@ -1,0 +1,42 @@
+"""Docker's failures, each with its fix."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from docker.errors import APIError, DockerException
+from requests import RequestException
+from urllib3.exceptions import HTTPError
+
+from enginebench.errors import DISK_FULL, StepError, is_disk_full
+
+NO_TOOLKIT = (
+    "Docker cannot hand out GPUs. Install the NVIDIA Container Toolkit, run "
+    "`sudo nvidia-ctk runtime configure --runtime=docker`, and restart Docker."
+)
+
+
+def explain(error: Exception, doing: str) -> str:
+    text = str(error.explanation if isinstance(error, APIError) else error)
+    if is_disk_full(text):
+        return f"Docker could not {doing}. {DISK_FULL}"
+    if "could not select device driver" in text:
+        return NO_TOOLKIT
+    if isinstance(error, APIError):
+        return f"Docker could not {doing}: {text}"
+    if "Permission denied" in text:
+        return (
+            "Docker refuses this user. Run `sudo usermod -aG docker $USER` and log in again, "
+            "or set `runtime: process`."
+        )
+    return (
+        "Docker does not answer. Start it (`sudo systemctl start docker`) and check DOCKER_HOST, "
+        "or set `runtime: process`."
+    )
+
+
+@contextmanager
+def explained(doing: str) -> Iterator[None]:
+    try:
+        yield
+    except (DockerException, RequestException, HTTPError) as error:
+        raise StepError(explain(error, doing)) from None

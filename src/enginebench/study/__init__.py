@@ -1,0 +1,1 @@
+"""Reading a study file into a checked, fully resolved value."""

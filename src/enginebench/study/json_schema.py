@@ -1,0 +1,38 @@
+"""The study's JSON Schema, widened to the short forms that the reader accepts."""
+
+import json
+from typing import Any
+
+from enginebench.engines import engine_names
+from enginebench.study.schema import Study
+
+
+def study_schema() -> dict[str, Any]:
+    schema = Study.model_json_schema()
+    parts = schema["$defs"]
+    parts["Variant"]["properties"] |= parts["Settings"]["properties"]
+    parts["Variant"]["properties"]["engine"]["examples"] = engine_names()
+    parts["Lengths"] = {"anyOf": [{"type": "integer", "minimum": 1}, parts["Lengths"]]}
+    parts["Hardware"] = {"anyOf": [{"type": "string"}, parts["Hardware"]]}
+    schema["required"].remove("name")
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **_widen(schema)}
+
+
+def _widen(node: Any) -> Any:
+    """One value may stand for a list, and a number or boolean is read as the text typed."""
+    if isinstance(node, list):
+        return [_widen(item) for item in node]
+    if not isinstance(node, dict):
+        return node
+    node = {key: _widen(value) for key, value in node.items()}
+    if node.get("type") == "string" and "enum" not in node:
+        return node | {"type": ["string", "number", "boolean"]}
+    if node.get("type") == "array":
+        del node["type"]
+        items = node.pop("items")
+        return node | {"anyOf": [items, {"type": "array", "items": items}]}
+    return node
+
+
+if __name__ == "__main__":
+    print(json.dumps(study_schema(), indent=2))

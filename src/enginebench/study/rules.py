@@ -1,0 +1,96 @@
+"""The rules that tie one part of a study to another."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from enginebench.engines import engine_named, engine_names
+from enginebench.errors import suggest
+from enginebench.hardware.catalogue import hardware_problem
+from enginebench.study.schema import Settings, Study, Variant
+from enginebench.study.source import Keys, Problem
+from enginebench.textfiles import missing_file
+
+MAX_CELLS = 1000
+FACTORS = ["engine", "version", "backend", "model", "args", "env", "options", "command", "image"]
+FACTORS += ["base_image", "build", "url", "served_model", *Settings.model_fields]
+_NEED_A_LAUNCH = ("command", "image", "base_image", "build", "args", "env", "options")
+
+
+def broken_rules(study: Study, written_variants: list[str]) -> Iterator[Problem]:
+    if message := hardware_problem(study.hardware):
+        yield Problem(("hardware",), message)
+    for name, variant in study.variants.items():
+        for keys, message in _variant_problems(variant, study.runtime):
+            yield Problem(("variants", name, *keys), message)
+    yield from _comparison_problems(study, list({*study.variants, *written_variants}))
+    yield from _workload_problems(study)
+
+
+def url_problem(url: str) -> str | None:
+    match = re.fullmatch(r"https?://([^/\s@]+@)?([\w.-]+|\[[\da-f:]+\])(:(\d+))?([/?]\S*)?", url)
+    if not match or int(match[4] or 0) > 65535:
+        return f'"{url}" is not an address. Write it like http://127.0.0.1:8000.'
+    return None
+
+
+def _variant_problems(variant: Variant, runtime: str) -> Iterator[tuple[Keys, str]]:
+    engine = engine_named(variant.engine or "")
+    if variant.engine and not engine:
+        hint = suggest(variant.engine, engine_names())
+        yield ("engine",), f'"{variant.engine}" is not an engine. {hint}'
+    elif variant.url:
+        if message := url_problem(variant.url):
+            yield ("url",), message
+        for key in _NEED_A_LAUNCH:
+            if getattr(variant, key):
+                yield (key,), "a server with a url is already running. Remove this key or the url."
+    elif not engine:
+        yield ("engine",), f"add an engine ({', '.join(engine_names())}) or a url."
+    else:
+        for key, message in engine.refusals(variant):
+            yield ("settings", key) if key in Settings.model_fields else (key,), message
+        for key in ("image", "base_image", "build"):
+            if getattr(variant, key) and runtime == "process":
+                yield (key,), "`runtime: process` runs no images. Remove one or the other."
+        if variant.build and not Path(variant.build, "Dockerfile").is_file():
+            yield ("build",), missing_file(Path(variant.build, "Dockerfile"))
+
+
+def _comparison_problems(study: Study, names: list[str]) -> Iterator[Problem]:
+    pairs = set()
+    for index, comparison in enumerate(study.comparisons):
+        for side in ("baseline", "candidate"):
+            if (name := getattr(comparison, side)) not in names:
+                message = f'"{name}" is not a variant. {suggest(name, sorted(names))}'
+                yield Problem(("comparisons", index, side), message)
+        if comparison.baseline == comparison.candidate:
+            message = "to compare a variant with itself, list it twice under two names."
+            yield Problem(("comparisons", index), message)
+        if (pair := (comparison.baseline, comparison.candidate)) in pairs:
+            yield Problem(("comparisons", index), "this comparison is listed twice. Remove one.")
+        pairs.add(pair)
+        for factor in comparison.changes:
+            if factor not in FACTORS:
+                message = f'"{factor}" is not a key of a variant. {suggest(factor, FACTORS)}'
+                yield Problem(("comparisons", index, "changes"), message)
+
+
+def _workload_problems(study: Study) -> Iterator[Problem]:
+    if len(study.cells) > MAX_CELLS:
+        yield Problem(("workloads",), f"a study is limited to {MAX_CELLS:,} cells. Split it.")
+    for name, workload in study.workloads.items():
+        for key in ("prompts", "trace"):
+            if (path := getattr(workload, key)) and not Path(path).is_file():
+                yield Problem(("workloads", name, key), missing_file(Path(path)))
+        if not (workload.input_tokens and workload.output_tokens):
+            continue
+        longest = (workload.input_tokens.max + workload.output_tokens.max) * workload.turns
+        for variant_name, variant in study.variants.items():
+            if (context := variant.settings.context_length) and longest > context:
+                yield Problem(
+                    ("workloads", name, "input_tokens"),
+                    f"input and output come to {longest:,} tokens, over the context_length of "
+                    f"{variant_name} ({context:,}). Raise that, or shorten the workload.",
+                )
+                break

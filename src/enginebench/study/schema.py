@@ -1,0 +1,168 @@
+"""The keys of a study file. The JSON Schema and the error messages both come from here."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from enginebench.study.fields import (
+    CaseBlind,
+    Count,
+    FolderName,
+    Label,
+    OneOrMore,
+    Positive,
+    Section,
+    Words,
+    aliases,
+)
+from enginebench.study.workload import Cell, Tokens, Workload, cells_of
+
+Index = Annotated[int, Field(ge=0)]
+
+
+class Settings(Section):
+    """Engine-neutral settings. Those left out take the defaults in docs/engines.md."""
+
+    context_length: Tokens | None = None
+    max_batch_size: Count | None = None
+    max_batched_tokens: Tokens | None = None
+    kv_cache_tokens: Count | None = None
+    """The size of the KV pool. Unlike a memory fraction, it means the same to every engine."""
+    gpu_memory_fraction: Annotated[float, Field(gt=0, le=1)] | None = None
+    dtype: (
+        Annotated[
+            Literal["auto", "bfloat16", "float16"],
+            BeforeValidator(aliases(bf16="bfloat16", fp16="float16", f16="float16")),
+        ]
+        | None
+    ) = None
+    kv_dtype: CaseBlind[str] | None = None
+    quantization: Annotated[str, BeforeValidator(aliases(off="none", no="none"))] | None = None
+    """none, fp8, awq or gptq; for llama.cpp, a GGUF type such as f16, q8_0 or q4_k_m."""
+    tensor_parallel: Count | None = None
+    gpus: OneOrMore[Index] | None = None
+    """GPU indices, as nvidia-smi lists them."""
+    cuda_graphs: bool | None = None
+    chunked_prefill: bool | None = None
+    prefix_cache: bool | None = None
+    lock_clocks_mhz: Count | None = None
+    threads: Count | None = None
+    cpus: OneOrMore[Index] | None = None
+    """Cores for the server. The client keeps to the others."""
+    memory_limit_gb: Positive | None = None
+    """The container's memory limit."""
+
+    def given(self) -> dict[str, Any]:
+        return self.model_dump(exclude_none=True)
+
+
+class Variant(Section):
+    engine: str | None = None
+    """vllm, tensorrt-llm, sglang, llama.cpp or custom."""
+    version: str | None = None
+    backend: CaseBlind[str] | None = None
+    model: str | None = None
+    """This variant's own checkpoint."""
+    revision: str | None = None
+    settings: Settings = Settings()
+    args: Words = []
+    """Raw flags, added to the engine's command."""
+    env: dict[str, str] = {}
+    """The server's environment. ${NAME} takes a value from yours."""
+    options: dict[str, Any] = {}
+    """Raw keys for TensorRT-LLM's options file."""
+    base_image: str | None = None
+    """The image to build on, in place of the maker's."""
+    build: str | None = None
+    """A folder with your own Dockerfile, in place of the shipped one."""
+    command: Words = []
+    """A custom server's command, with {port}, and optionally {host} and {model}."""
+    image: str | None = None
+    """The image in which a custom command runs."""
+    url: str | None = None
+    """A server that is already running."""
+    served_model: str | None = None
+    """The `model` field of requests. Default: what the server lists."""
+    api_key_env: str | None = None
+    """The environment variable that holds the server's API key."""
+    headers: dict[str, str] = {}
+    speculative: bool = False
+    """The server decodes speculatively, so it may beat the bandwidth floor."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _gather_settings(cls, value: Any) -> Any:
+        """A setting may stand beside `engine` as well as under `settings`."""
+        if not isinstance(value, dict) or not isinstance(value.get("settings", {}), dict):
+            return value
+        nested = value.get("settings", {})
+        loose = {key: item for key, item in value.items() if key in Settings.model_fields}
+        if twice := sorted(loose.keys() & nested.keys()):
+            raise ValueError(f"{twice[0]} stands both here and under settings. Remove one.")
+        rest = {key: item for key, item in value.items() if key not in loose}
+        return rest | {"settings": nested | loose}
+
+
+class Comparison(Section):
+    baseline: Label
+    candidate: Label
+    changes: OneOrMore[str] = []
+    """What is meant to differ, where that is more than one thing."""
+
+
+class Protocol(Section):
+    runs: Annotated[int, Field(ge=1, le=200)] = 4
+    """Fresh server starts per variant."""
+    warmup_rounds: Annotated[int, Field(ge=0, le=1000)] = 3
+    rounds: Annotated[int, Field(ge=1, le=1000)] = 5
+    order: CaseBlind[Literal["balanced", "alternating"]] = "balanced"
+    seed: int = 0
+    startup_timeout_s: Positive = 900
+    request_timeout_s: Positive = 300
+    """How long a request may go without a byte from the server."""
+    cool_to_c: Positive = 60
+    """Before each run, wait until the GPU is this cool."""
+    cooldown_timeout_s: Annotated[float, Field(ge=0)] = 180
+
+
+class Report(Section):
+    title: str | None = None
+    margin_pct: Annotated[float, Field(gt=0, lt=100)] = 2
+    """A gap proved smaller than this is `equivalent`."""
+    price_per_hour: Positive | None = None
+    """The price of one GPU, or of the machine where no GPU is used."""
+    currency: str = "USD"
+
+
+class Hardware(Section):
+    """`auto`, a catalogue name, or peak figures for one device."""
+
+    name: str = "auto"
+    peak_tflops: Positive | None = None
+    bandwidth_gb_s: Positive | None = None
+    memory_gb: Positive | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_name(cls, value: Any) -> Any:
+        return {"name": value} if isinstance(value, str) else value
+
+
+class Study(Section):
+    name: FolderName
+    model: str
+    """A hub name, a folder or a GGUF file."""
+    revision: str | None = None
+    hardware: Hardware = Hardware()
+    runtime: CaseBlind[Literal["auto", "docker", "process", "apptainer"]] = "auto"
+    settings: Settings = Settings()
+    variants: Annotated[dict[Label, Variant], Field(min_length=1, max_length=32)]
+    comparisons: OneOrMore[Comparison] = []
+    """Default: the first variant against each other one."""
+    workloads: Annotated[dict[Label, Workload], Field(min_length=1, max_length=100)]
+    protocol: Protocol = Protocol()
+    report: Report = Report()
+
+    @property
+    def cells(self) -> list[Cell]:
+        return [cell for item in self.workloads.items() for cell in cells_of(*item)]

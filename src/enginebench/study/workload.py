@@ -1,0 +1,178 @@
+"""The description of a workload, and the cells it expands to."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from enginebench.study.fields import CaseBlind, Count, OneOrMore, Positive, Section
+
+MAX_TOKENS = 2_000_000
+MAX_CONCURRENCY = 16_384
+MAX_REQUESTS = 1_000_000
+MAX_DURATION_S = 86_400
+
+Tokens = Annotated[int, Field(ge=1, le=MAX_TOKENS)]
+Concurrency = Annotated[int, Field(ge=1, le=MAX_CONCURRENCY)]
+Rate = Annotated[float, Field(gt=0, le=100_000)]
+
+
+class Lengths(Section):
+    """A number of tokens: one number, or a distribution."""
+
+    distribution: CaseBlind[Literal["uniform", "normal", "lognormal"]] = "uniform"
+    mean: Positive | None = None
+    sd: Positive | None = None
+    min: Tokens = 1
+    max: Tokens
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_number(cls, value: Any) -> Any:
+        return value if isinstance(value, dict | Lengths) else {"min": value, "max": value}
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        if self.min > self.max:
+            raise ValueError("min is above max. Swap them.")
+        if self.distribution == "uniform" and (self.mean or self.sd):
+            raise ValueError("mean and sd need `distribution: normal` or `lognormal`.")
+        if self.distribution != "uniform" and not (self.mean and self.sd):
+            raise ValueError(f"a {self.distribution} distribution needs mean and sd.")
+        return self
+
+
+class Targets(Section):
+    """Latency limits that a request must meet to count towards goodput."""
+
+    ttft_ms: Positive | None = None
+    tpot_ms: Positive | None = None
+    e2e_ms: Positive | None = None
+    attainment_pct: Annotated[float, Field(gt=0, le=100)] = 90
+    """The share of requests that must meet the limits for a load to pass a search."""
+
+    @model_validator(mode="after")
+    def _has_a_limit(self) -> Self:
+        if not (self.ttft_ms or self.tpot_ms or self.e2e_ms):
+            raise ValueError("give at least one of ttft_ms, tpot_ms and e2e_ms.")
+        return self
+
+
+class Search(Section):
+    """Finds the highest load that meets the targets."""
+
+    over: CaseBlind[Literal["concurrency", "rate"]] = "concurrency"
+    min: Positive = 1
+    max: Annotated[float, Field(gt=0, le=MAX_CONCURRENCY)]
+    precision_pct: Annotated[float, Field(ge=0.5, le=50)] = 5
+
+    @model_validator(mode="after")
+    def _ordered(self) -> Self:
+        if self.min >= self.max:
+            raise ValueError("min must be below max.")
+        if self.over == "concurrency" and not (self.min.is_integer() and self.max.is_integer()):
+            raise ValueError("a search over concurrency needs whole numbers for min and max.")
+        return self
+
+
+class Workload(Section):
+    input_tokens: Lengths | None = None
+    """Prompt length as the server counts it. In multi-turn chat, that of the first turn."""
+    output_tokens: Lengths | None = None
+    concurrency: OneOrMore[Concurrency] = []
+    """Closed loop: requests in flight. Each value is a cell."""
+    rate: OneOrMore[Rate] = []
+    """Open loop: requests per second. Each value is a cell."""
+    arrival: CaseBlind[Literal["constant", "poisson", "gamma"]] = "poisson"
+    burstiness: Positive = 1
+    """The shape of gamma arrivals: under 1 is burstier than Poisson."""
+    requests: Annotated[int, Field(ge=1, le=MAX_REQUESTS)] | None = None
+    """Requests per round. Default: as many as the concurrency."""
+    duration_s: Annotated[float, Field(gt=0, le=MAX_DURATION_S)] | None = None
+    """Send for this long in each round."""
+    route: CaseBlind[Literal["completions", "chat"]] = "completions"
+    prompts: str | None = None
+    """A file of your own prompts: JSON Lines, CSV or ShareGPT."""
+    trace: str | None = None
+    """A Mooncake, BurstGPT or Azure trace to replay."""
+    trace_speed: Positive = 1
+    shared_prefix_tokens: Annotated[int, Field(ge=0, le=MAX_TOKENS)] = 0
+    """How much of each prompt is common to all requests of a round."""
+    turns: Annotated[int, Field(ge=1, le=1000)] = 1
+    """Turns per conversation."""
+    repeat_prompt: bool = False
+    """Send one prompt again and again. This is the mistake that the cache check catches."""
+    slo: Targets | None = None
+    search: Search | None = None
+    body: dict[str, Any] = {}
+    """Extra fields for each request's body; null removes a field."""
+    processes: Count | None = None
+    """Client processes. Default: by the load and the spare cores."""
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if problems := [message for broken, message in self._rules() if broken]:
+            raise ValueError(" ".join(problems))
+        return self
+
+    def _rules(self) -> list[tuple[Any, str]]:
+        loads = [bool(part) for part in (self.concurrency, self.rate, self.trace, self.search)]
+        open_loop = self.rate or (self.search and self.search.over == "rate")
+        from_file = self.prompts or self.trace
+        return [
+            (sum(loads) > 1, "Give only one of concurrency, rate, trace and search."),
+            (self.prompts and self.trace, "Give prompts or a trace, not both."),
+            (self.requests and self.duration_s, "Give requests or duration_s, not both."),
+            (from_file and self.input_tokens, "The file sets the prompts: remove input_tokens."),
+            (self.trace and self.output_tokens, "The trace sets lengths: remove output_tokens."),
+            (not from_file and not self.input_tokens, "Add input_tokens, prompts or a trace."),
+            (not from_file and not self.output_tokens, "Add output_tokens."),
+            (open_loop and not (self.requests or self.duration_s), "Add requests or duration_s."),
+            (self.search and not self.slo, "A search needs latency targets: add slo."),
+            (self.burstiness != 1 and self.arrival != "gamma", "burstiness needs gamma arrival."),
+            (self.turns > 1 and self.route != "chat", "Several turns need `route: chat`."),
+            (
+                (self.turns > 1 or self.shared_prefix_tokens) and (from_file or self.repeat_prompt),
+                "turns and shared_prefix_tokens need generated, unrepeated prompts.",
+            ),
+            (
+                self.input_tokens and self.shared_prefix_tokens >= self.input_tokens.min,
+                "shared_prefix_tokens must be below input_tokens, which includes it.",
+            ),
+            (
+                self.requests and self.requests < max(self.concurrency, default=0),
+                "requests is below the concurrency, which would never be reached. Raise it.",
+            ),
+            (
+                max(self.rate, default=0) * (self.duration_s or 0) > MAX_REQUESTS,
+                f"A round is limited to {MAX_REQUESTS:,} requests. Lower rate or duration_s.",
+            ),
+        ]
+
+
+@dataclass(frozen=True)
+class Cell:
+    """A workload at one load. A trace or a search has neither concurrency nor rate."""
+
+    name: str
+    workload: Workload
+    concurrency: int | None = None
+    rate: float | None = None
+
+    @property
+    def label(self) -> str:
+        return cell_label(self.name, self.concurrency, self.rate)
+
+
+def cell_label(workload: str, concurrency: int | None, rate: float | None) -> str:
+    if rate is not None:
+        return f"{workload} at {rate:g} requests/s"
+    return workload if concurrency is None else f"{workload} at concurrency {concurrency}"
+
+
+def cells_of(name: str, workload: Workload) -> list[Cell]:
+    if workload.trace or workload.search:
+        return [Cell(name, workload)]
+    if workload.rate:
+        return [Cell(name, workload, rate=rate) for rate in sorted(set(workload.rate))]
+    return [Cell(name, workload, level) for level in sorted(set(workload.concurrency or [1]))]

@@ -1,0 +1,1 @@
+"""Turns a workload's description into the requests to send."""

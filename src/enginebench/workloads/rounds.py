@@ -1,0 +1,138 @@
+"""The requests of one round.
+
+Lengths and arrival times follow from the seed, so every variant and run gets the same. The
+opening words follow from `series`, which is new for each command, run, cell and round, so that
+nothing repeats on one server.
+"""
+
+import itertools
+import math
+import random
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from enginebench.client.request import Request
+from enginebench.study.workload import Lengths, Workload
+from enginebench.workloads.datasets import Prompt
+from enginebench.workloads.text import Passage, Writer
+from enginebench.workloads.traces import BLOCK_TOKENS, replay
+
+_TOKENS_PER_WORD = 1.3
+
+
+class Scale(NamedTuple):
+    """How a server counts what a writer writes."""
+
+    writer: Writer
+    overhead: int = 0
+    """The tokens of the chat template, and special ones."""
+    ratio: float = 1
+
+    def to_write(self, tokens: int) -> int:
+        return max(round((tokens - self.overhead) / self.ratio), 1)
+
+
+def draw(lengths: Lengths, rng: random.Random) -> int:
+    if not (lengths.mean and lengths.sd):
+        return rng.randint(lengths.min, lengths.max)
+    if lengths.distribution == "normal":
+        value = rng.gauss(lengths.mean, lengths.sd)
+    else:
+        variance = math.log1p((lengths.sd / lengths.mean) ** 2)
+        value = rng.lognormvariate(math.log(lengths.mean) - variance / 2, math.sqrt(variance))
+    return min(max(round(value), lengths.min), lengths.max)
+
+
+@dataclass(frozen=True)
+class RoundRequests:
+    workload: Workload
+    scale: Scale
+    series: str
+    seed: str
+    first: int
+    """The number of the round's first request within its series."""
+    count: int | None
+    """None where the round ends by time."""
+    rate: float | None = None
+    prompts: tuple[Prompt, ...] = ()
+
+    def __call__(self, start: int, step: int) -> Iterator[Request]:
+        if self.workload.trace:
+            return self._replayed(start, step)
+        due = itertools.islice(enumerate(self._due_times()), start, self.count, step)
+        return (self._request(index)._replace(due_s=due_s) for index, due_s in due)
+
+    def _due_times(self) -> Iterator[float | None]:
+        if self.rate is None:
+            yield from itertools.repeat(None)
+            return
+        rng, shape, due_s = random.Random(f"{self.seed} arrivals"), self.workload.burstiness, 0.0
+        while due_s < (self.workload.duration_s or math.inf):
+            yield due_s
+            is_constant = self.workload.arrival == "constant"
+            due_s += (1 if is_constant else rng.gammavariate(shape, 1 / shape)) / self.rate
+
+    def _request(self, index: int) -> Request:
+        workload, scale = self.workload, self.scale
+        number = 0 if workload.repeat_prompt else self.first + index
+        rng = random.Random(0 if workload.repeat_prompt else f"{self.seed} {index}")
+        if self.prompts:
+            return self._own(index, number, rng)
+        assert workload.input_tokens and workload.output_tokens
+        input_tokens = draw(workload.input_tokens, rng)
+        tokens = scale.to_write(input_tokens)
+        shared = min(round(workload.shared_prefix_tokens / scale.ratio), tokens - 1)
+        passages = [Passage(f"{self.series} shared", self.first, shared)] if shared else []
+        later_turns = tuple(
+            (
+                scale.writer.write([Passage(f"{self.series} {turn}", number, tokens - shared)]),
+                draw(workload.output_tokens, rng),
+            )
+            for turn in range(1, workload.turns)
+        )
+        return Request(
+            index,
+            scale.writer.write([*passages, Passage(self.series, number, tokens - shared)]),
+            draw(workload.output_tokens, rng),
+            input_tokens,
+            shared_tokens=workload.shared_prefix_tokens,
+            later_turns=later_turns,
+        )
+
+    def _own(self, index: int, number: int, rng: random.Random) -> Request:
+        writer = self.scale.writer
+        content, output_tokens, reply = self.prompts[number % len(self.prompts)]
+        lead = "".join(writer.lead(self.series, number)).lstrip() + "\n"
+        if isinstance(content, str):
+            content = lead + content
+        else:
+            content = [content[0] | {"content": lead + content[0]["content"]}, *content[1:]]
+        if self.workload.output_tokens:
+            output_tokens = draw(self.workload.output_tokens, rng)
+        elif reply and writer.tokenizer:
+            output_tokens = writer.tokenizer.count(reply)
+        elif reply:
+            output_tokens = round(len(reply.split()) * _TOKENS_PER_WORD)
+        return Request(index, content, output_tokens or 1)
+
+    def _replayed(self, start: int, step: int) -> Iterator[Request]:
+        seen: set[int] = set()
+        series = f"{self.series} {self.first}"
+        for index, arrival in enumerate(replay(self.workload)):
+            known = len(list(itertools.takewhile(seen.__contains__, arrival.blocks)))
+            seen.update(arrival.blocks)
+            if index % step != start:
+                continue
+            left, passages = self.scale.to_write(arrival.input_tokens), []
+            for block in arrival.blocks:
+                passages.append(Passage(f"{series} blocks", block, min(left, BLOCK_TOKENS)))
+                left -= passages[-1].tokens
+            yield Request(
+                index,
+                self.scale.writer.write([*passages, Passage(series, index, left)]),
+                arrival.output_tokens,
+                max(arrival.input_tokens, self.scale.overhead + 1),
+                shared_tokens=min(known * BLOCK_TOKENS, arrival.input_tokens),
+                due_s=arrival.time_s,
+            )

@@ -1,0 +1,127 @@
+"""Streams the Mooncake, BurstGPT and Azure traces."""
+
+import itertools
+from collections.abc import Callable, Iterable, Iterator
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from enginebench.errors import InputError
+from enginebench.study.workload import MAX_DURATION_S, MAX_REQUESTS, MAX_TOKENS, Workload
+from enginebench.textfiles import Table, decimal_mark, parse_count, parse_number
+from enginebench.workloads.jsonfiles import json_objects, looks_like_json
+
+BLOCK_TOKENS = 512
+"""What one of Mooncake's hash ids stands for."""
+
+
+class Arrival(NamedTuple):
+    time_s: float
+    input_tokens: int
+    output_tokens: int
+    blocks: tuple[int, ...] = ()
+
+
+def _tokens(row: dict[str, Any], key: str) -> int:
+    return parse_count(key, row.get(key, ""), 0, MAX_TOKENS)
+
+
+def _number(row: dict[str, Any]) -> float:
+    text = str(row.get("timestamp", ""))
+    try:
+        return parse_number(text, decimal_mark(text) or ".")
+    except ValueError:
+        raise ValueError(f'timestamp is "{text}". It must be a number.') from None
+
+
+def _mooncake(row: dict[str, Any]) -> Arrival:
+    blocks = row.get("hash_ids") or []
+    if not isinstance(blocks, list) or not all(isinstance(block, int) for block in blocks):
+        raise ValueError("hash_ids must be a list of whole numbers.")
+    lengths = _tokens(row, "input_length"), _tokens(row, "output_length")
+    return Arrival(_number(row) / 1000, *lengths, tuple(blocks))
+
+
+def _burstgpt(row: dict[str, Any]) -> Arrival:
+    return Arrival(_number(row), _tokens(row, "request_tokens"), _tokens(row, "response_tokens"))
+
+
+def _azure(row: dict[str, Any]) -> Arrival:
+    try:
+        moment = datetime.fromisoformat(row["timestamp"])
+    except ValueError:
+        raise ValueError(
+            f'TIMESTAMP is "{row["timestamp"]}". Write it like 2023-11-16 18:17:03.979.'
+        ) from None
+    time_s = moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    return Arrival(time_s, _tokens(row, "contexttokens"), _tokens(row, "generatedtokens"))
+
+
+_CSV_FORMATS = {
+    frozenset({"timestamp", "request_tokens", "response_tokens"}): _burstgpt,
+    frozenset({"timestamp", "contexttokens", "generatedtokens"}): _azure,
+}
+_CSV_COLUMNS = (
+    "BurstGPT's columns (Timestamp, Request tokens, Response tokens) or Azure's "
+    "(TIMESTAMP, ContextTokens, GeneratedTokens)"
+)
+
+
+def _open(path: Path) -> tuple[Iterable[tuple[int, Any]], Callable[[Any], Arrival]]:
+    if looks_like_json(path):
+        return json_objects(path), _mooncake
+    table = Table(path, lambda names: any(need <= names for need in _CSV_FORMATS), _CSV_COLUMNS)
+    return table, next(read for need, read in _CSV_FORMATS.items() if need <= set(table.columns))
+
+
+def _arrivals(path: Path) -> Iterator[Arrival]:
+    rows, read = _open(path)
+    latest = float("-inf")
+    for line, row in rows:
+        try:
+            arrival = read(row)
+        except ValueError as error:
+            raise InputError(f"{path}:{line}: {error}") from None
+        if arrival.time_s < latest:
+            raise InputError(f"{path}:{line}: earlier than the row above. Sort the trace by time.")
+        latest = arrival.time_s
+        if arrival.input_tokens and arrival.output_tokens:  # 0 marks a request that failed
+            yield arrival
+
+
+def replay(workload: Workload) -> Iterator[Arrival]:
+    """The part of the trace that the workload asks for, timed from its first request."""
+    first = None
+    for arrival in itertools.islice(_arrivals(Path(str(workload.trace))), workload.requests):
+        first = arrival.time_s if first is None else first
+        due_s = (arrival.time_s - first) / workload.trace_speed
+        if workload.duration_s and due_s >= workload.duration_s:
+            return
+        yield arrival._replace(time_s=due_s)
+
+
+def check_trace(workload: Workload) -> tuple[int, float, int]:
+    """Reads what will be replayed. Returns its requests, seconds and longest request."""
+    path = Path(str(workload.trace))
+    fix = "Set requests or duration_s to replay its start"
+    too_many = InputError(f"{path}: a replay is limited to {MAX_REQUESTS:,} requests. {fix}.")
+    if not (workload.requests or workload.duration_s) and _lines(path) > MAX_REQUESTS + 50:
+        raise too_many
+    count, seconds, longest = 0, 0.0, 0
+    for count, arrival in enumerate(replay(workload), 1):
+        seconds = arrival.time_s
+        longest = max(longest, arrival.input_tokens + arrival.output_tokens)
+        if count > MAX_REQUESTS:
+            raise too_many
+        if seconds > MAX_DURATION_S:
+            raise InputError(f"{path}: a replay is limited to one day. {fix}, or trace_speed.")
+    if not count:
+        raise InputError(f"{path}: it holds no requests.")
+    return count, seconds, longest
+
+
+def _lines(path: Path) -> int:
+    if not path.is_file():
+        return 0
+    with path.open("rb") as file:
+        return sum(block.count(b"\n") for block in iter(lambda: file.read(1 << 22), b""))

@@ -1,0 +1,13 @@
+rule analyse:
+    """Writes summary.json, runs.csv and the tables."""
+    input:
+        study.needs("analyse"),
+    output:
+        study.marker("analyse"),
+    log:
+        study.log("analyse"),
+    params:
+        step=study.command("analyse"),
+    handover: True
+    shell:
+        STEP
