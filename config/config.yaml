@@ -20,7 +20,7 @@ variants:                                    # the first is the baseline
   # live: {url: "http://127.0.0.1:8000"}
 
 workloads:                                   # each concurrency is one cell
-  chat: {input_tokens: 48, output_tokens: 12, concurrency: [1, 4]}
+  chat: {input_tokens: 32, output_tokens: 8, concurrency: [1, 4]}
 
 protocol:
   runs: 4                                    # fresh server starts per variant

@@ -9,7 +9,7 @@ from enginebench.analyse.cells import add_roofline_shares, of_cell, round_times,
 from enginebench.analyse.evidence import CellId, Evidence, Limit
 from enginebench.analyse.roofline import Roofline
 from enginebench.hardware.catalogue import Peaks, stated_peaks
-from enginebench.hardware.nvml import THROTTLE_REASONS
+from enginebench.hardware.nvml import throttled_shares
 from enginebench.models.shape import Shape
 from enginebench.results.stored import Stored
 
@@ -40,11 +40,7 @@ def gather(stored: Stored) -> Evidence:
                 evidence.round_times.setdefault((run.variant, row.cell), []).append(times)
             samples = tables.telemetry.select(pl.col("throttle_reasons").drop_nulls())
             reasons.setdefault(run.variant, []).extend(samples.to_series())
-    evidence.throttling = {
-        variant: {bit: sum(bool(m & bit) for m in masks) / len(masks) for bit in THROTTLE_REASONS}
-        for variant, masks in reasons.items()
-        if masks
-    }
+    evidence.throttling = {name: throttled_shares(masks) for name, masks in reasons.items()}
     variants = {name: rank for rank, name in enumerate(study.variants)}
     cells = {CellId(c.name, c.concurrency, c.rate): rank for rank, c in enumerate(study.cells)}
     evidence.rows.sort(key=lambda row: (variants[row.variant], row.run, cells[row.cell]))

@@ -78,7 +78,8 @@ def _details(results: list[Result], margin_pct: float) -> Iterator[str]:
 def _change(result: Result) -> str:
     if result.change_pct is None:
         return f"{result.candidate_value:.3g} against none"
-    return f"{result.change_pct:+.1f}% (95% interval {result.low_pct:+.1f}% to {result.high_pct:+.1f}%)"
+    interval = f"{result.low_pct:+.1f}% to {result.high_pct:+.1f}%"
+    return f"{result.change_pct:+.1f}% (95% interval {interval})"
 
 
 def _resolution(results: list[Result]) -> str:

@@ -40,7 +40,7 @@ class Roofline:
         return size_bytes / (self.peaks.bandwidth_gb_s * self.devices * 1e6)
 
     def _flops(self, tokens: float, context: float, outputs: float) -> float:
-        """For `tokens` that follow `context` earlier ones: no embedding look-up, causal attention."""
+        """For `tokens` after `context` earlier ones: no embedding look-up, causal attention."""
         shape = self.shape
         layers = shape.body.parameters + shape.experts.parameters * shape.expert_share
         head = shape.head.parameters or shape.embedding.parameters

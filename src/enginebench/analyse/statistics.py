@@ -37,7 +37,7 @@ def gap(baseline: Sequence[float], candidate: Sequence[float], least_noise: floa
     else:
         unit = fmean(baseline) or fmean(candidate) or 1
         a, b = [x / unit for x in baseline], [x / unit for x in candidate]
-        to_share = float  # type: ignore[assignment]
+        to_share = float
 
     def percent(value: float) -> float | None:
         is_defined = any(baseline) or not any(candidate)

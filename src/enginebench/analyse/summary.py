@@ -5,8 +5,9 @@ from statistics import fmean
 from typing import Any
 
 from enginebench.analyse.checks import run_checks
+from enginebench.analyse.checks.client import bundling_note
 from enginebench.analyse.checks.factors import differences, facts
-from enginebench.analyse.checks.finding import Check
+from enginebench.analyse.checks.finding import Check, check_json
 from enginebench.analyse.evidence import Evidence, mean_of
 from enginebench.analyse.gather import gather
 from enginebench.analyse.headline import headline
@@ -16,18 +17,6 @@ from enginebench.results.stored import Stored
 from enginebench.study.schema import Comparison
 
 Summary = dict[str, Any]
-
-
-def check_json(check: Check) -> dict[str, Any]:
-    findings = [
-        {"status": f.status, "where": f.place, "message": f.message} for f in check.findings
-    ]
-    return {
-        "name": check.name,
-        "status": check.status,
-        "message": check.message,
-        "findings": findings,
-    }
 
 
 def verdicts_json(evidence: Evidence, checks: list[Check], results: list[Result]) -> Summary:
@@ -145,6 +134,8 @@ def _notes(stored: Stored, evidence: Evidence) -> list[str]:
                 f"{name} was already running and was never restarted: its runs are passes over a "
                 "live server, and show less noise than fresh starts would."
             )
+        if note := bundling_note([row for rows in cells.values() for row in rows]):
+            notes.append(f"{name}: {note}")
         batch = variant.settings.max_batch_size
         if batch and any((cell.concurrency or 0) > batch for cell in cells):
             notes.append(

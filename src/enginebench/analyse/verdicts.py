@@ -93,7 +93,9 @@ def _result(
     means = mean_of(sides[0], metric), mean_of(sides[1], metric)
     return Result(
         *names,
-        *cell,
+        cell.workload,
+        cell.concurrency,
+        cell.rate,
         metric,
         verdict,
         *means,

@@ -14,7 +14,7 @@ _KV_DTYPES = ("auto", "fp8")
 class GpuEngine(Engine):
     needs_gpu = True
     startup_guess_s = 100
-    to_prove = ("version", "dtype", "kv_cache_tokens", "prefix_cache")
+    to_prove: ClassVar[tuple[str, ...]] = ("version", "dtype", "kv_cache_tokens", "prefix_cache")
     defaults: ClassVar[Facts] = {
         "context_length": 8192,
         "max_batch_size": 64,

@@ -74,7 +74,7 @@ class Sglang(GpuEngine):
 
     def read_back(self, endpoint: "Endpoint", log: str, packages: dict[str, str]) -> Facts:
         info = endpoint.get_json("/server_info")
-        fields = {
+        fields: Facts = {
             "version": ("version", str),
             "dtype": ("dtype", str),
             "context_length": ("context_length", int),

@@ -18,6 +18,12 @@ THROTTLE_REASONS = {
 }
 
 
+def throttled_shares(masks: list[int]) -> dict[int, float]:
+    """The share of samples that show each reason; empty where the driver reported none."""
+    reasons = THROTTLE_REASONS if masks else ()
+    return {bit: sum(bool(mask & bit) for mask in masks) / len(masks) for bit in reasons}
+
+
 def _read(function: Callable[..., Any], *arguments: Any) -> Any:
     try:
         return function(*arguments)

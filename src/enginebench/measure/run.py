@@ -13,6 +13,7 @@ from enginebench.errors import EnginebenchError, InputError, StepError, failure_
 from enginebench.hardware import nvml
 from enginebench.hardware.cpu import usable_cores
 from enginebench.hardware.machine import this_machine
+from enginebench.locations import cache_dir
 from enginebench.measure.gpus import locked_clocks, wait_until_free_and_cool
 from enginebench.measure.probes import greedy_outputs, probe_cache
 from enginebench.measure.sampler import Sampler
@@ -55,7 +56,9 @@ class ServerRun:
         self._sampler = Sampler(self._gpus)
         checkpoint = self._setup.checkpoint
         # Made before the server starts, so that it is no part of the start-up time.
-        self._writer = Writer(checkpoint and Tokenizer.beside(checkpoint.path), self._protocol.seed)
+        self._writer = Writer(
+            Tokenizer.beside(checkpoint.path) if checkpoint else None, self._protocol.seed
+        )
         self._shape = _checkpoint_shape(self._setup)
         self._session: Session | None = None
         self._record: dict[str, Any] = {"cells": {}, "startup_s": None}
@@ -76,7 +79,7 @@ class ServerRun:
         if not error:
             with locked_clocks(owned, self._variant.settings.lock_clocks_mhz), self._sampler:
                 error = self._attempt()
-        log = self._redact(self._server.log())
+        log = _portable(self._redact(self._server.log()))
         record = self._describe(key, shape) | self._record
         record |= {"started": started_at, "seconds": time.monotonic() - clock}
         record |= {"status": "failed" if error else "ok", "error": self._redact(error)}
@@ -208,9 +211,10 @@ class ServerRun:
             "sitting": self._plan.execution.sitting,
             "runtime": None if variant.url else setup.runtime.name,
             "is_local": self._server.endpoint.is_loopback,
-            "command": self._redact(self._server.command),
+            "command": [_portable(word) for word in self._redact(self._server.command)],
             "config_files": self._redact(self._server.files),
-            "image": setup.image and asdict(setup.image),
+            "image": setup.image
+            and asdict(setup.image) | {"reference": _portable(setup.image.reference)},
             "model_revision": setup.checkpoint and setup.checkpoint.content,
             "shape": shape and asdict(shape),
             "compile_s": (setup.compile_receipt() or {}).get("seconds"),
@@ -219,6 +223,11 @@ class ServerRun:
             "expected": self._engine.expected(variant),
             "to_prove": list(self._engine.to_prove),
         }
+
+
+def _portable(text: str) -> str:
+    """Results are sent to colleagues, and the cache's path names the user."""
+    return text.replace(str(cache_dir()), "CACHE")
 
 
 def _checkpoint_shape(setup: Setup) -> Shape | None:

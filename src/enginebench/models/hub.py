@@ -10,6 +10,7 @@ from pathlib import Path
 
 import huggingface_hub as hf
 from huggingface_hub import errors as hf_errors
+from huggingface_hub.utils import disable_progress_bars
 
 from enginebench.errors import InputError, StepError, explain_os_error, is_disk_full, suggest
 from enginebench.models.known import KNOWN_CONFIGS
@@ -35,7 +36,7 @@ def split_name(model: str) -> tuple[str, str | None]:
 @contextmanager
 def _explained(model: str, doing: str) -> Iterator[None]:
     logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
-    hf.utils.disable_progress_bars()
+    disable_progress_bars()
     try:
         yield
     except hf_errors.GatedRepoError:

@@ -59,7 +59,7 @@ class Setup:
 
     @cached_property
     def image(self) -> Image | None:
-        return self.recipe and self.runtime.find(self.recipe)
+        return self.runtime.find(self.recipe) if self.recipe else None
 
     @cached_property
     def model(self) -> ModelSource | None:
@@ -72,7 +72,7 @@ class Setup:
 
     @cached_property
     def checkpoint(self) -> Checkpoint | None:
-        return self.model and self.model.find()
+        return self.model.find() if self.model else None
 
     @property
     def gpus(self) -> list[dict[str, Any]]:

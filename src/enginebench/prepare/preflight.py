@@ -22,7 +22,6 @@ from enginebench.workloads.datasets import read_prompts
 from enginebench.workloads.traces import check_trace
 
 NO_DRIVER = "No NVIDIA driver was found (libnvidia-ml does not load)."
-CUDA_13_DRIVER = 580
 _WORKING_MEMORY_BYTES = 1 << 30
 
 

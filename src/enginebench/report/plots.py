@@ -91,8 +91,7 @@ class Plots:
         rows = [
             {
                 "variant": row["variant"],
-                "workload": self._workloads[row["workload"]]
-                + ("\n(requests/s)" if row["rate"] else "\n(concurrency)"),
+                "workload": self._workloads[row["workload"]] + (", by rate" if row["rate"] else ""),
                 "load": row["concurrency"] or row["rate"],
                 "metric": METRICS[metric].column,
                 "value": row[metric],
@@ -121,7 +120,12 @@ class Plots:
             )
             + p9.expand_limits(y=0)
             + p9.facet_wrap("panel", scales="free", ncol=3)
-            + p9.labs(x="Load", y="")
+            + p9.labs(
+                x="Concurrency, or requests/s for a workload by rate"
+                if any(r["rate"] for r in self._summary["cells"])
+                else "Concurrency",
+                y="",
+            )
         )
 
     def tradeoff(self) -> p9.ggplot | None:
@@ -187,7 +191,7 @@ class Plots:
             )
             + p9.geom_path(size=0.8)
             + p9.expand_limits(x=0)
-            + p9.scale_x_continuous(breaks=breaks_extended(4))
+            + p9.scale_x_continuous(breaks=lambda limits: list(breaks_extended(4)(limits)))
             + p9.facet_wrap("panel", scales="free_x", ncol=3)
             + p9.labs(x="Latency (ms)", y="Requests at or under (%)")
         )
@@ -227,7 +231,8 @@ class Plots:
         readings = {"clock_mhz": "Clock (MHz)", "temperature_c": "Temperature (°C)"}
         readings |= {"power_w": "Power (W)", "load_pct": "Load (%)"}
         rows: list[dict[str, Any]] = []
-        spans, offset_s, previous_end = [], 0.0, None
+        spans: list[dict[str, Any]] = []
+        offset_s, previous_end = 0.0, None
         for run in self._stored.runs:
             start = datetime.fromisoformat(run.record["started"]).timestamp()
             seconds = run.record["seconds"]

@@ -58,9 +58,9 @@ class Style:
         return (
             p9.ggplot(frame, p9.aes(color="variant", **mapping))
             + p9.scale_color_manual(colours(names), name=" ")
-            + p9.scale_fill_manual(colours(names), name=" ", guide=None)
+            + p9.scale_fill_manual(colours(names), name=" ")
             + p9.scale_shape_manual(markers(names), name=" ")
-            + p9.guides(color=guide, shape=guide)
+            + p9.guides(color=guide, shape=guide, fill=guide)
             + p9.theme_bw(base_size=10)
             + p9.theme(
                 text=p9.element_text(family=self._families),

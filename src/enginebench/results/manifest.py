@@ -57,4 +57,4 @@ def _peaks(setup: Setup) -> dict[str, Any] | None:
     hardware = setup.execution.study.hardware
     names = [] if hardware.name.lower() == "cpu" else [gpu["name"] for gpu in setup.gpus]
     peaks = stated_peaks(hardware) or detected_peaks(names)
-    return peaks and asdict(peaks)
+    return asdict(peaks) if peaks else None

@@ -30,7 +30,7 @@ async def _install(prefix: Path, downloads: Path) -> None:
             "findutils",
             f"sysroot_{subdir} {_C_LIBRARY}.*",
         ],
-        platforms=[subdir, "noarch"],
+        platforms=[rattler.Subdir(subdir), "noarch"],
         virtual_packages=[
             rattler.GenericVirtualPackage(
                 rattler.PackageName(name), rattler.Version(version), rattler.BuildString("0")

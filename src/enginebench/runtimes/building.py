@@ -17,8 +17,9 @@ _PROXIES = ("http_proxy", "https_proxy", "no_proxy", "all_proxy")
 # Large files count by name and size, so that this takes seconds on an image of many gigabytes.
 _SURVEY = r"""
 find / -xdev \( -path /proc -o -path /sys -o -path /dev -o -path /tmp -o -path /root -o -path /run \
-  -o -path /var/log -o -path /var/cache -o -path /var/tmp -o -path /etc/hosts -o -path /etc/hostname \
-  -o -path /etc/resolv.conf -o -path /etc/passwd -o -path /etc/group -o -path /etc/localtime \
+  -o -path /var/log -o -path /var/cache -o -path /var/tmp -o -path /etc/hosts \
+  -o -path /etc/hostname -o -path /etc/resolv.conf -o -path /etc/passwd -o -path /etc/group \
+  -o -path /etc/localtime \
   -o -path /.singularity.d -o -path "$HOME" -o -name conda-meta -o -name __pycache__ \) -prune \
   -o -type f -size +256k -printf '%s %p\n' -o -type f -fprint0 "$HOME/small" \
   2>/dev/null > "$HOME/files"

@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
 from typing import Any
 
-import docker
+from docker.client import from_env
 from docker.errors import DockerException, NotFound
 from docker.types import DeviceRequest, Mount, Ulimit
 
@@ -66,7 +66,7 @@ class DockerRuntime:
 
     @cached_property
     def client(self) -> Any:
-        return docker.from_env(timeout=600, version=docker.from_env(timeout=5).api.api_version)
+        return from_env(timeout=600, version=from_env(timeout=5).api.api_version)
 
     @cached_property
     def info(self) -> dict[str, Any]:

@@ -119,7 +119,8 @@ class DockerImages:
 
 
 def _follow(events: Iterable[dict[str, Any]], what: str, say: Say) -> None:
-    lines, shown = [], 0.0
+    lines: list[str] = []
+    shown = 0.0
     for event in events:
         if "error" in event:
             raise StepError(failure_with_log(f"{what} failed.", "".join(lines) + event["error"]))

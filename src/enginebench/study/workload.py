@@ -165,9 +165,9 @@ class Cell:
 
 
 def cell_label(workload: str, concurrency: int | None, rate: float | None) -> str:
-    if rate is not None:
-        return f"{workload} at {rate:g} requests/s"
-    return workload if concurrency is None else f"{workload} at concurrency {concurrency}"
+    loads = [rate and f"{rate:g} requests/s", concurrency and f"concurrency {concurrency}"]
+    load = " and ".join(str(part) for part in loads if part)
+    return f"{workload} at {load}" if load else workload
 
 
 def cells_of(name: str, workload: Workload) -> list[Cell]:

@@ -24,9 +24,14 @@ def client(evidence: Evidence) -> Iterator[Finding]:
             yield Finding("skipped", "not checked: the client's load is not known.", variant)
         elif not warnings:
             message = f"the client used at most {max(loads):.0f}% of a core and kept up."
-            if (size := max(values(rows, "tokens_per_chunk"), default=1)) >= _BUNDLED:
-                message += f" Chunks are bundled, {size:.1f} tokens each: ITL is between chunks."
+            message = " ".join(filter(None, [message, bundling_note(rows)]))
             yield Finding("pass", message, variant)
+
+
+def bundling_note(rows: list[Row]) -> str | None:
+    if (size := max(values(rows, "tokens_per_chunk"), default=1)) < _BUNDLED:
+        return None
+    return f"Chunks are bundled, {size:.1f} tokens each, so ITL is per chunk and TPOT per token."
 
 
 def _strain(rows: list[Row]) -> str | None:

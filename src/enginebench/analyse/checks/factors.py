@@ -18,6 +18,7 @@ _COMES_WITH = {
     "quantization": ("model", "revision"),
     "model": ("revision", "quantization", "served_model"),
     "tensor_parallel": ("gpus",),
+    "gpus": ("gpu",),
 }
 _NOT_FACTORS = {"settings", "api_key_env", "headers"}
 
@@ -36,7 +37,11 @@ def facts(evidence: Evidence, name: str) -> dict[str, Any]:
         if (shape := record["shape"]) and record["to_prove"] and record["runtime"]:
             found["quantization"] = shape["quantization"] or "none"
             found |= {"dtype": shape["dtype"]} if found.get("dtype") == "auto" else {}
+        machine = record["machine"]
         found |= {"runtime": record["runtime"]} | record["read_back"]
+        found["machine"] = f"{machine['cpu']}, {machine['cores']} cores"
+        if record["gpus"]:
+            found |= {"gpu": record["gpus"][0]["name"], "driver": machine["driver"]}
     return {key: value for key, value in found.items() if value is not None}
 
 

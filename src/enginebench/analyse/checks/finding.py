@@ -1,7 +1,7 @@
 """What a check returns. The terminal, the JSON and the page all show this one value."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from enginebench.analyse.evidence import CellId
 
@@ -33,3 +33,15 @@ class Check:
     status: Status
     message: str
     findings: list[Finding]
+
+
+def check_json(check: Check) -> dict[str, Any]:
+    findings = [
+        {"status": f.status, "where": f.place, "message": f.message} for f in check.findings
+    ]
+    return {
+        "name": check.name,
+        "status": check.status,
+        "message": check.message,
+        "findings": findings,
+    }

@@ -92,8 +92,9 @@ def _lengths(rows: list[Row]) -> Iterator[tuple[Status, str]]:
     if wrong := sum(values(rows, "wrong_prompts")):
         yield (
             "warn",
-            f"the server counted {wrong:,}{of_total} prompts at another length than asked for (mean "
-            f"{mean_of(rows, 'input_tokens') or 0:,.1f}); its count is reported. Name its tokenizer.",
+            f"the server counted {wrong:,}{of_total} prompts at another length than asked for "
+            f"(mean {mean_of(rows, 'input_tokens') or 0:,.1f}), and its count is reported. "
+            "Name the tokenizer that it uses.",
         )
 
 
@@ -111,9 +112,9 @@ def outputs(evidence: Evidence) -> Iterator[Finding]:
         if 2 * len(unlike) > len(common):
             prompt, first, second = unlike[0]
             message = (
-                f"{len(unlike)} of {len(common)} greedy answers differ from their first word. After "
-                f"{prompt!r} came {second!r} against {first!r}. Unless the models differ on "
-                "purpose, one engine is broken: check its weights and quantisation."
+                f"{len(unlike)} of {len(common)} greedy answers differ from their first word. "
+                f"After {prompt!r} came {second!r} against {first!r}. Unless the models differ "
+                "on purpose, one engine is broken: check its weights and quantisation."
             )
             yield Finding("warn", message, **where)
         else:

@@ -1,0 +1,178 @@
+"""A completions server that records when it really wrote each request's tokens.
+
+    python -m benchmarks.clock_server PORT FIRST_TOKEN_MS INTERVAL_MS
+
+`GET /truth` returns, for each finished request: its tokens, when it arrived by the kernel's
+clock, and when its first and last tokens were written. It is a measuring instrument for clients,
+and no part of the product.
+"""
+
+import gc
+import heapq
+import json
+import random
+import re
+import resource
+import select
+import socket
+import struct
+import sys
+import time
+from collections import deque
+from dataclasses import dataclass
+
+_SO_TIMESTAMPNS = 35
+_HEAD = b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nTransfer-Encoding: chunked\r\n\r\n"
+
+
+def _chunk(data: bytes) -> bytes:
+    return b"%x\r\ndata: %b\n\n\r\n" % (len(data) + 8, data)
+
+
+def _event(**fields: object) -> bytes:
+    base = {"id": "cmpl-0123456789abcdef", "object": "text_completion", "created": 1, "model": "m"}
+    return _chunk(json.dumps(base | fields, separators=(",", ":")).encode())
+
+
+def _token(finish_reason: str | None) -> bytes:
+    choice = {"index": 0, "text": " the", "logprobs": None, "finish_reason": finish_reason}
+    return _event(choices=[choice])
+
+
+_TOKEN, _LAST_TOKEN = _token(None), _token("length")
+
+
+@dataclass(slots=True)
+class Stream:
+    connection: socket.socket
+    tokens: int
+    prompt_tokens: int
+    arrived: float
+    due: float
+    left: int
+    first: float = 0
+    unsent: bytes = b""
+
+
+class ClockServer:
+    def __init__(self, port: int, first_s: float, interval_s: float) -> None:
+        self._first_s, self._interval_s = first_s, interval_s
+        self._listener = socket.create_server(("127.0.0.1", port), backlog=8192)
+        self._listener.setblocking(False)
+        self._listener.setsockopt(socket.SOL_SOCKET, _SO_TIMESTAMPNS, 1)
+        self._listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self._poller = select.epoll()
+        self._poller.register(self._listener, select.EPOLLIN)
+        self._connections: dict[int, tuple[socket.socket, bytearray]] = {}
+        self._waiting: list[tuple[float, int, Stream]] = []
+        self._streaming: deque[Stream] = deque()
+        self._truth: list[tuple[int, float, float, float]] = []
+        self._random = random.Random(0)
+
+    def serve(self) -> None:
+        while True:
+            heads = [self._waiting[0][0]] if self._waiting else []
+            heads += [self._streaming[0].due] if self._streaming else []
+            wait_s = min(heads, default=time.monotonic() + 1) - time.monotonic()
+            if wait_s > 0:
+                select.select([self._poller], [], [], wait_s)  # finer than epoll's millisecond
+            for fd, _ in self._poller.poll(0):
+                self._accept() if fd == self._listener.fileno() else self._read(fd)
+            now = time.monotonic()
+            while self._waiting and self._waiting[0][0] <= now:
+                self._write(heapq.heappop(self._waiting)[2])
+            for _ in range(64):
+                if not self._streaming or self._streaming[0].due > now:
+                    break
+                self._write(self._streaming.popleft())
+
+    def _accept(self) -> None:
+        while True:
+            try:
+                connection = self._listener.accept()[0]
+            except BlockingIOError:
+                return
+            connection.setblocking(False)
+            self._connections[connection.fileno()] = (connection, bytearray())
+            self._poller.register(connection, select.EPOLLIN)
+
+    def _read(self, fd: int) -> None:
+        connection, buffer = self._connections[fd]
+        try:
+            data, stamp, _, _ = connection.recvmsg(1 << 16, 32)
+        except OSError:
+            data = b""
+        if not data:
+            del self._connections[fd]
+            connection.close()
+            return
+        buffer += data
+        head, found, body = bytes(buffer).partition(b"\r\n\r\n")
+        length = re.search(rb"content-length: *(\d+)", head.lower())
+        if not found or (length and len(body) < int(length[1])):
+            return
+        buffer.clear()
+        arrived = time.monotonic()
+        if stamp:
+            seconds, nanoseconds = struct.unpack("qq", stamp[0][2])
+            arrived -= (time.time_ns() - seconds * 10**9 - nanoseconds) / 1e9
+        if b"/v1/completions" in head:
+            self._begin(connection, json.loads(body), arrived)
+        else:
+            self._answer(connection, head)
+
+    def _answer(self, connection: socket.socket, head: bytes) -> None:
+        answers = {b"/truth": self._truth, b"/v1/models": {"data": [{"id": "m"}]}, b"/health": {}}
+        answer = answers.get(head.split()[1])
+        body, status = json.dumps(answer).encode(), b"404 No" if answer is None else b"200 OK"
+        connection.setblocking(True)
+        connection.sendall(
+            b"HTTP/1.1 %b\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n%b"
+            % (status, len(body), body)
+        )
+        connection.setblocking(False)
+
+    def _begin(self, connection: socket.socket, request: dict, arrived: float) -> None:
+        prompt, tokens = request["prompt"], request["max_tokens"]
+        words = len(re.findall(r"\w+|\S", prompt)) if isinstance(prompt, str) else len(prompt)
+        # Real first tokens do not all come at once.
+        due = arrived + self._first_s * self._random.uniform(0.5, 1.5)
+        stream = Stream(connection, tokens, words, arrived, due, tokens)
+        connection.send(_HEAD)
+        heapq.heappush(self._waiting, (due, id(stream), stream))
+
+    def _write(self, stream: Stream) -> None:
+        stream.left -= 1
+        data = _TOKEN if stream.left else _LAST_TOKEN + self._ending(stream)
+        now = time.monotonic()
+        try:
+            if stream.left:
+                data = stream.unsent + data
+                stream.unsent = data[stream.connection.send(data) :]
+            else:
+                stream.connection.setblocking(True)
+                stream.connection.sendall(stream.unsent + data)
+                stream.connection.setblocking(False)
+        except BlockingIOError:
+            stream.unsent = data
+        except OSError:
+            return
+        stream.first = stream.first or now
+        if stream.left:
+            stream.due = now + self._interval_s
+            self._streaming.append(stream)
+        else:
+            self._truth.append((stream.tokens, stream.arrived, stream.first, now))
+
+    @staticmethod
+    def _ending(stream: Stream) -> bytes:
+        usage = {"prompt_tokens": stream.prompt_tokens, "completion_tokens": stream.tokens}
+        usage["total_tokens"] = stream.prompt_tokens + stream.tokens
+        return _event(choices=[], usage=usage) + _chunk(b"[DONE]") + b"0\r\n\r\n"
+
+
+if __name__ == "__main__":
+    hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
+    gc.disable()
+    ClockServer(int(sys.argv[1]), float(sys.argv[2]) / 1000, float(sys.argv[3]) / 1000).serve()

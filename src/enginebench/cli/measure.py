@@ -1,0 +1,138 @@
+"""enginebench measure"""
+
+import argparse
+import sys
+import uuid
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from enginebench.analyse.evidence import Limit
+from enginebench.analyse.roofline import Roofline
+from enginebench.cli.common import hardware_flag, model_flag, peaks_of, print_json
+from enginebench.cli.workload_flags import workload_from
+from enginebench.client.endpoint import Endpoint
+from enginebench.client.workers import allow_connections
+from enginebench.errors import EnginebenchError, InputError
+from enginebench.measure.single import measure_once
+from enginebench.redaction import Redactor, expand, secrets_in, variable
+from enginebench.report.tables import Table, exit_status, number
+from enginebench.report.terminal import show_checks, show_table
+from enginebench.study.rules import url_problem
+from enginebench.study.workload import MAX_REQUESTS, cells_of
+from enginebench.workloads.datasets import read_prompts
+from enginebench.workloads.text import Tokenizer, Writer
+from enginebench.workloads.traces import check_trace
+
+
+def main(arguments: argparse.Namespace) -> int:
+    workload = workload_from(arguments)
+    (cell,) = cells_of("load", workload)
+    if not 0 <= (arguments.warmup or 0) <= MAX_REQUESTS or not arguments.timeout:
+        raise InputError(f"--warmup must be 0 to {MAX_REQUESTS:,}, and --timeout above 0.")
+    allow_connections(cell.concurrency or 1)
+    if workload.trace:
+        check_trace(workload)
+    if workload.prompts:
+        read_prompts(Path(workload.prompts), need_lengths=not workload.output_tokens)
+    endpoint = _endpoint(arguments)
+    limit = _limit(arguments, endpoint)
+    endpoint.address()
+    endpoint.model = endpoint.model_to_ask_for(arguments.model)
+    writer = Writer(_tokenizer(arguments), arguments.seed)
+    redact = Redactor(secrets_in([endpoint.headers, arguments.url, workload.body]))
+    result, tables = measure_once(
+        endpoint,
+        cell,
+        writer,
+        limit,
+        redact,
+        series=uuid.uuid4().hex,
+        warmup=arguments.warmup,
+        say=_say,
+    )
+    if arguments.save:
+        arguments.save.mkdir(parents=True, exist_ok=True)
+        tables.write(arguments.save)
+    if arguments.json:
+        print_json(result)
+    else:
+        _show(result)
+    return exit_status(result)
+
+
+def _say(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)
+
+
+def _endpoint(arguments: argparse.Namespace) -> Endpoint:
+    if problem := url_problem(arguments.url):
+        raise InputError(f"--url: {problem}")
+    headers = {}
+    for header in arguments.header:
+        name, colon, value = header.partition(":")
+        if not (colon and name.strip()):
+            raise InputError("--header: write it as 'NAME: VALUE'.")
+        headers[name.strip()] = value.strip()
+    headers = expand(headers)
+    if arguments.api_key_env:
+        headers["Authorization"] = f"Bearer {variable(arguments.api_key_env).strip()}"
+    return Endpoint(arguments.url, arguments.model, headers, arguments.timeout)
+
+
+def _is_a_model(arguments: argparse.Namespace) -> bool:
+    """A bare served name, such as `default`, is not worth asking the hub about."""
+    source = model_flag(arguments.tokenizer or arguments.model)
+    return bool(arguments.tokenizer or "/" in source.name or source.config())
+
+
+def _tokenizer(arguments: argparse.Namespace) -> Tokenizer | None:
+    name = arguments.tokenizer or arguments.model
+    try:
+        found = Tokenizer.beside(model_flag(name).fetch().path) if _is_a_model(arguments) else None
+    except EnginebenchError:
+        if arguments.tokenizer:
+            raise
+        found = None
+    if arguments.tokenizer and not found:
+        raise InputError(f"--tokenizer: {name} has no readable tokenizer.json.")
+    return found
+
+
+def _limit(arguments: argparse.Namespace, endpoint: Endpoint) -> Limit:
+    peaks = peaks_of(hardware_flag(arguments.hardware)) if arguments.hardware else None
+    if not (peaks or endpoint.is_loopback):
+        return Limit(unknown="the server is on another machine. Give --hardware")
+    if _is_a_model(arguments):
+        with suppress(EnginebenchError):
+            shape = model_flag(arguments.tokenizer or arguments.model).shape()
+            roofline = Roofline(shape, peaks or peaks_of(hardware_flag("auto")))
+            return Limit(roofline, is_assumed=not peaks, is_speculative=arguments.speculative)
+    return Limit(
+        unknown="the model's size or the hardware is not known. Give --tokenizer and --hardware"
+    )
+
+
+def _show(result: dict[str, Any]) -> None:
+    requests = result["requests"]
+    print(f"{requests['ok']:,} requests succeeded and {requests['failed']:,} failed.")
+    lines = {
+        "input_tokens": "{} tokens in",
+        "output_tokens": "{} tokens out",
+        "output_tokens_per_s": "{} tokens/s",
+        "goodput_per_s": "goodput {} requests/s",
+        "max_load": "highest load that met the targets {}",
+    }
+    print(
+        ", ".join(t.format(number(result[k])) for k, t in lines.items() if result[k] is not None),
+        end="\n\n",
+    )
+    names = {"ttft_ms": "TTFT", "tpot_ms": "TPOT", "itl_ms": "ITL", "e2e_ms": "E2E"}
+    rows = [[name, *result[key].values()] for key, name in names.items()]
+    show_table(Table("", ["ms", "mean", "p50", "p90", "p99"], rows))
+    shares = [f"{phase} {share:.0f}%" for phase, share in result["roofline_pct"].items() if share]
+    if shares:
+        print(f"Of the roofline: {', '.join(shares)}.")
+    for note in result["notes"]:
+        print(f"Note: {note}")
+    show_checks(result["checks"])

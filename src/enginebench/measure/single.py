@@ -1,0 +1,112 @@
+"""One load against a running server, with its checks: what `enginebench measure` does."""
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from enginebench.analyse.cells import add_roofline_shares, of_cell, round_times, row_of
+from enginebench.analyse.checks import run_checks
+from enginebench.analyse.checks.client import bundling_note
+from enginebench.analyse.checks.finding import check_json
+from enginebench.analyse.evidence import Evidence, Limit, Row
+from enginebench.client.endpoint import Endpoint
+from enginebench.hardware import nvml
+from enginebench.hardware.machine import visible_gpus
+from enginebench.measure.probes import probe_cache
+from enginebench.measure.sampler import Sampler
+from enginebench.measure.search import at_load, search_cell
+from enginebench.measure.session import Session
+from enginebench.redaction import Redactor
+from enginebench.results.tables import Tables
+from enginebench.runtimes.base import Say
+from enginebench.study.workload import Cell
+from enginebench.workloads.text import Writer
+
+_KEY = "load"
+_ONLY_FOR_COMPARISONS = ("outputs", "drift", "side-by-side")
+
+
+def measure_once(
+    endpoint: Endpoint,
+    cell: Cell,
+    writer: Writer,
+    limit: Limit,
+    redact: Redactor,
+    *,
+    series: str,
+    warmup: int | None,
+    say: Say,
+) -> tuple[dict[str, Any], Tables]:
+    gpus = visible_gpus()[:1] if endpoint.is_loopback else []
+    search = cell.workload.search
+    with Sampler(gpus) as sampler:
+        session = Session(endpoint, writer, sampler, redact, series)
+        session.scale(cell.workload)
+        first = at_load(cell, search.min) if search else cell
+        count = (first.concurrency or 1) if warmup is None else warmup
+        if count and not str(session.probe_error).startswith("timed out"):
+            session.round(_KEY, first, 0, "warmup", count)
+        session.round(
+            _KEY, search_cell(session, _KEY, cell, say) if search else cell, 1, "measured"
+        )
+        sampler.enter("probes")
+        probe = probe_cache(session, {_KEY: cell.workload})
+    raw = session.tables()
+    tables = of_cell(raw, _KEY)
+    row = row_of("", 1, cell, tables)
+    add_roofline_shares(row, limit)
+    record = {"status": "ok", "cache_probe": probe, "gpus": [gpu.describe() for gpu in gpus]}
+    evidence = Evidence([row], limits={"": limit}, records={"": [record]})
+    evidence.repeating = {cell.name} if cell.workload.repeat_prompt else set()
+    evidence.throttling = {
+        "": nvml.throttled_shares(tables.telemetry["throttle_reasons"].drop_nulls().to_list())
+    }
+    if times := round_times(cell, tables.requests):
+        evidence.round_times["", row.cell] = [times]
+    checks = [check_json(c) for c in run_checks(evidence) if c.name not in _ONLY_FOR_COMPARISONS]
+    return _figures(row, tables) | {"checks": checks}, raw
+
+
+def _figures(row: Row, tables: Tables) -> dict[str, Any]:
+    ok = tables.requests.filter(pl.col("error").is_null())
+    totals = {
+        name: ok[name].sum() if ok.height and not ok[name].has_nulls() else None
+        for name in ("input_tokens", "output_tokens", "cached_tokens")
+    }
+    kept = (
+        "output_tokens_per_s",
+        "requests_per_s",
+        "goodput_per_s",
+        "slo_attainment_pct",
+        "max_load",
+    )
+    measured = tables.rounds.filter(phase="measured").row(0, named=True)
+    return {
+        "requests": {"ok": row.requests_ok, "failed": row.requests_failed},
+        **totals,
+        **{name: getattr(row, name) for name in kept},
+        "window_s": measured["window_s"],
+        **{name: _distribution(ok[name]) for name in ("ttft_ms", "tpot_ms", "itl_ms", "e2e_ms")},
+        "roofline_pct": {
+            p: getattr(row, f"{p}_roofline_pct") for p in ("prefill", "decode", "throughput")
+        },
+        "joules_per_token": row.joules_per_token,
+        "engine": {
+            name: getattr(row, name) for name in ("queued_max", "kv_use_max_pct", "preemptions")
+        },
+        "client": {
+            "cpu_s": measured["client_cpu_s"],
+            "cpu_pct": row.client_cpu_pct,
+            "lag_ms": row.client_lag_ms,
+        },
+        "notes": [note] if (note := bundling_note([row])) else [],
+    }
+
+
+def _distribution(column: pl.Series) -> dict[str, float | None]:
+    numbers = (column.explode() if column.dtype == pl.List else column).drop_nulls().to_numpy()
+    if not len(numbers):
+        return dict.fromkeys(("mean", "p50", "p90", "p99"))
+    p50, p90, p99 = map(float, np.percentile(numbers, [50, 90, 99]))
+    return {"mean": float(numbers.mean(dtype=float)), "p50": p50, "p90": p90, "p99": p99}
