@@ -105,9 +105,8 @@ class Driver:
             if not (self._in_flight or self._next):
                 break
             if pool.unparsed or self._unreported:
-                self._parse_a_little()
-                timeout_s = 0
-            pool.wait(timeout_s)
+                timeout_s -= self._parse_a_little()
+            pool.wait(0 if pool.unparsed or self._unreported else max(timeout_s, 0))
             lag_s = max(lag_s, pool.lag_s)
             if (now := perf_counter()) > next_expiry:
                 pool.expire(self._load.timeout_s)
@@ -175,16 +174,19 @@ class Driver:
         )
         self._send(following, self._encode(following), None)
 
-    def _parse_a_little(self) -> None:
+    def _parse_a_little(self) -> float:
+        """Returns how long it took."""
         unparsed, unreported = self._pool.unparsed, self._unreported
         # The slice grows with the backlog, which bounds memory when there is never a quiet moment.
         backlog = (len(unparsed) + len(unreported)) / (self._in_flight + 1)
-        until = perf_counter() + _PARSE_SLICE_S * (1 + backlog)
+        began = perf_counter()
+        until = began + _PARSE_SLICE_S * (1 + backlog)
         while (unparsed or unreported) and perf_counter() < until:
             if unparsed:
                 unparsed.popleft().parse()
             if unreported:
                 self._report(unreported.popleft())
+        return perf_counter() - began
 
     def _report(self, exchange: Exchange) -> Outcome:
         outcome = exchange.outcome(self._origin, self._count)

@@ -36,6 +36,12 @@ class Stream:
         self._unfinished = b""
 
     def feed(self, data: bytes, time: float) -> None:
+        is_between_events = not (self._line or self._unfinished)
+        if is_between_events and data[:5] == b"data:" and data[data.find(b"\n") :] == b"\n\n":
+            self._data(data[5:-2], time)  # the usual read: exactly one event
+            if not self._unfinished:
+                return
+            data = b"\n"
         lines = (self._line + data).split(b"\n")
         self._line = lines.pop()
         for line in lines:

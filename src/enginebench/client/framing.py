@@ -65,6 +65,10 @@ class Response:
 
     def _dechunk(self, data: bytes) -> bytes:
         left = self._left or 0
+        if not left:  # the usual read: exactly one chunk
+            size_line, _, rest = data.partition(b"\r\n")
+            if len(rest) > 2 and size_line == b"%x" % (len(rest) - 2):
+                return rest[:-2]
         parts = [data[:left]] if left else []
         position = left
         while (end := data.find(b"\n", position)) >= 0:

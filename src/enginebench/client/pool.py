@@ -18,6 +18,7 @@ from enginebench.client.exchange import Exchange
 
 _unpack_time = struct.Struct("qq").unpack
 _READS_PER_PARSE = 32
+_PAUSE_OF_GAP, _PAUSE_OF_REQUEST, _LONGEST_PAUSE_S = 0.25, 0.002, 0.002
 _READ, _WRITE = select.POLLIN, select.POLLIN | select.POLLOUT
 _HAS_EPOLL = hasattr(select, "epoll")
 
@@ -40,6 +41,8 @@ class Pool:
         """Exchanges with enough reads to be worth parsing when there is a moment."""
         self.lag_s = 0.0
         """The longest that bytes waited for the client in the latest `wait`."""
+        self._gap_s = 0.0
+        self._pause_s = 0.0
 
     def open_ahead(self, count: int, timeout_s: float) -> None:
         for _ in range(count):
@@ -92,10 +95,13 @@ class Pool:
                 if now - (times[-1] if times else exchange.sent) > timeout_s:
                     self._finish(connection, f"timed out: no generated text for {timeout_s:g} s")
 
-    def wait(self, timeout_s: float) -> int:
-        """Take in whatever arrives within the time. Returns how many connections had news."""
+    def wait(self, timeout_s: float) -> None:
+        """Take in whatever arrives within the time."""
         while self._closed:  # not earlier, or a number could be reused within one batch of events
             self._closed.pop().socket.close()
+        if 0 < self._pause_s < timeout_s:
+            time.sleep(self._pause_s)
+            timeout_s -= self._pause_s
         events = self._poller.poll(timeout_s if _HAS_EPOLL else 1000 * timeout_s)
         now = oldest = perf_counter()
         # The kernel stamps on the wall clock, which can jump; this ties it to the steady one.
@@ -103,6 +109,7 @@ class Pool:
         if perf_counter() - now > 2e-5:  # interrupted between the two readings
             now, wall_ns = perf_counter(), time.time_ns()
         connections, unparsed = self._connections, self.unparsed
+        latest, gap_s = None, 0.0
         for fd, _ in events:
             if not (connection := connections.get(fd)):
                 continue
@@ -131,6 +138,8 @@ class Pool:
                 arrived = now + (seconds * 1_000_000_000 + nanoseconds - wall_ns) * 1e-9
             if not exchange.ended <= arrived < now + 1:
                 arrived = max(exchange.ended, now) if stamp else perf_counter()
+            elif not connection.watch_every_read:
+                latest, gap_s = exchange, arrived - exchange.ended
             if arrived < oldest:
                 oldest = arrived
             exchange.ended = arrived
@@ -141,7 +150,25 @@ class Pool:
             elif len(reads) == _READS_PER_PARSE:
                 unparsed.append(exchange)
         self.lag_s = perf_counter() - oldest if events else 0.0
-        return len(events)
+        if latest:
+            self._plan_pause(gap_s, latest.request.output_tokens)
+        elif not events and timeout_s:
+            self._pause_s = 0
+
+    def _plan_pause(self, gap_s: float, tokens: int) -> None:
+        """Waking up costs more than reading, so with many streams the loop lets reads gather.
+
+        The kernel has stamped them, so this costs no accuracy while the pause is well under the
+        gap between one stream's chunks. It is also a negligible part of a request's duration,
+        since it can delay the next request by that much.
+        """
+        # Falls fast and rises slowly, to follow the shorter gaps.
+        self._gap_s = min(self._gap_s * 1.02 + 1e-5, (self._gap_s + gap_s) / 2)
+        pause_s = min(
+            self._gap_s * min(_PAUSE_OF_GAP, _PAUSE_OF_REQUEST * tokens), _LONGEST_PAUSE_S
+        )
+        streams = len(self._connections) - len(self._idle)
+        self._pause_s = pause_s if streams * pause_s > 2 * self._gap_s else 0
 
     def _see_if_complete(self, connection: Connection, exchange: Exchange, data: bytes) -> None:
         exchange.unframe()
