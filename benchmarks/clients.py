@@ -95,6 +95,8 @@ def main() -> None:
         if tool.name in arguments.tools
         and (runner := _runner(tool, arguments.environments.resolve(), tokenizer))
     }
+    for name, run in runners.items():  # unrecorded, so that no tool starts from a cold disk
+        _attempt(name, run, (1, 2, _TOKENS), _FIRST_MS, _INTERVAL_MS)
     trials: dict[str, list[Trial | None]] = {name: [] for name in runners}
     for level, requests in _REQUESTS_AT.items():
         for name, run in runners.items():

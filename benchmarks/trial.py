@@ -106,7 +106,7 @@ def run_trial(
         with pinned_to(tuple(others)), log.open("wb") as output:
             client = subprocess.Popen(
                 [programs / program, *arguments],
-                env=os.environ | tool.env,
+                env=os.environ | tool.env | {"PYTHONDONTWRITEBYTECODE": ""},
                 cwd=folder,
                 stdout=output,
                 stderr=output,
