@@ -22,13 +22,10 @@ from enginebench.storage import read_json, write_json
 
 
 class Step:
-    def __init__(
-        self, plan: Plan, arguments: argparse.Namespace, progress: Progress, redact: Redactor
-    ) -> None:
+    def __init__(self, plan: Plan, variant: str, run: int, progress: Progress, redact: Redactor) -> None:
         self._plan, self._progress, self._redact = plan, progress, redact
-        self._variant = list(plan.setups)[arguments.variant]
-        self._run: int = arguments.run
-        self._setup, self._folder = plan.setups[self._variant], plan.execution.folder
+        self._variant, self._run = variant, run
+        self._setup, self._folder = plan.setups[variant], plan.execution.folder
 
     def preflight(self) -> None:
         from enginebench.prepare.preflight import check_machine, check_study
@@ -122,7 +119,8 @@ def main() -> int:
                 from enginebench.prepare.leftovers import clear_leftovers
 
                 clear_leftovers(progress.line, in_docker=execution.runtime == "docker")
-            step = Step(Plan(execution), arguments, progress, redact)
+            variant = list(execution.study.variants)[arguments.variant]
+            step = Step(Plan(execution), variant, arguments.run, progress, redact)
             action: Callable[[], None] = getattr(step, arguments.rule)
             action()
         arguments.marker.touch()

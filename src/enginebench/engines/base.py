@@ -84,6 +84,10 @@ class Engine:
         """What it cannot do with this checkpoint."""
         return iter(())
 
+    def least_capability(self, variant: Variant, shape: Shape | None) -> tuple[float, str]:
+        """The CUDA compute capability that the variant needs, and what for."""
+        return 0, ""
+
     def needs_weights(self, variant: Variant) -> bool:
         return True
 

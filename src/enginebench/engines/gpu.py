@@ -65,6 +65,9 @@ class GpuEngine(Engine):
         if shape.max_context and (variant.settings.context_length or 0) > shape.max_context:
             yield "context_length", f"the model's own limit is {shape.max_context}. Lower it."
 
+    def least_capability(self, variant: Variant, shape: Shape | None) -> tuple[float, str]:
+        return (8.0, "bfloat16") if served_dtype(variant, shape) == "bfloat16" else (7.5, "float16")
+
 
 def served_dtype(variant: Variant, shape: Shape | None) -> str:
     """Engines differ in what `auto` means, so it is settled here where the checkpoint is known."""

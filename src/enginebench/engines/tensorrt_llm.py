@@ -4,8 +4,6 @@ import json
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-import yaml
-
 from enginebench.engines.base import Facts, Launch, Places, Refusals, at_least, is_true, last_match
 from enginebench.engines.gpu import GpuEngine, quantizes_at_load, served_dtype
 from enginebench.locations import bundled
@@ -56,6 +54,11 @@ class TensorrtLlm(GpuEngine):
         if stored == "fp8" and variant.backend == "tensorrt":
             yield "model", "the tensorrt backend does not take block FP8. Use `backend: pytorch`."
 
+    def least_capability(self, variant: Variant, shape: Shape | None) -> tuple[float, str]:
+        if (shape and shape.quantization == "fp8") or variant.settings.kv_dtype == "fp8":
+            return 8.9, "FP8"
+        return super().least_capability(variant, shape)
+
     def compile_inputs(self, variant: Variant) -> Facts | None:
         if variant.backend != "tensorrt":
             return None
@@ -84,7 +87,7 @@ class TensorrtLlm(GpuEngine):
         }
         command = ["trtllm-serve", str(places.compiled or places.model)]
         command += [str(word) for pair in values.items() for word in pair]
-        files = {"options.yaml": yaml.safe_dump(_options(variant, shape))}
+        files = {"options.yaml": json.dumps(_options(variant, shape), indent=2)}  # JSON is YAML
         return Launch(command, {"TRTLLM_NO_USAGE_STATS": "1"}, files)
 
     def expected(self, variant: Variant) -> Facts:

@@ -58,7 +58,10 @@ class ModelSource:
 
     def check(self) -> None:
         """Raise unless `fetch` can be expected to work."""
-        if self.find():
+        if found := self.find():
+            kinds = {path.suffix for path in (found.path, *found.path.glob("*"))}
+            if self.weights and not kinds & {".safetensors", ".gguf", ".bin", ".onnx", ".pt"}:
+                raise InputError(f"{found.path}: it holds no weights. Name a whole checkpoint.")
             return
         if self.is_local:
             raise InputError(missing_file(Path(self.name)).replace("such file", "such model"))

@@ -74,6 +74,14 @@ def _variant_problems(setup: Setup, *, online: bool) -> Iterator[Problem]:
     for key, message in engine_of(variant).model_refusals(variant, shape):
         keys = (*here, "settings", key) if key in Settings.model_fields else model_keys
         yield Problem(keys, message)
+    least, feature = engine_of(variant).least_capability(variant, shape)
+    for gpu in setup.gpus:
+        if float(gpu["compute_capability"] or least) < least:
+            yield Problem(
+                here,
+                f"{variant.engine} needs compute capability {least} for {feature}, and the "
+                f"{gpu['name']} has {gpu['compute_capability']}. Choose another format or card.",
+            )
     if shape and engine_of(variant).needs_gpu and (too_large := _does_not_fit(setup, shape)):
         yield Problem(here, too_large)
 

@@ -1,0 +1,35 @@
+# yaml-language-server: $schema=../workflow/schemas/study.schema.json
+#
+# The engines on an FP8 checkpoint. TensorRT-LLM needs a card with FP8 units (Ada or later);
+# on an RTX 3090, remove that variant.
+
+name: qwen3-8b-fp8
+model: Qwen/Qwen3-8B-FP8
+hardware: auto
+
+settings:
+  dtype: bfloat16
+  context_length: 8192
+  max_batch_size: 32
+  max_batched_tokens: 8192
+  kv_cache_tokens: 24576   # the same pool for every engine; it holds 32 x (512 + 128) tokens
+  gpu_memory_fraction: 0.9
+  cuda_graphs: true
+  chunked_prefill: true
+  prefix_cache: false
+  quantization: fp8
+
+variants:
+  vllm: {engine: vllm, version: 0.27.1}
+  sglang: {engine: sglang, version: 1.0.1}
+  trtllm-pytorch: {engine: tensorrt-llm, version: 1.2.0rc1, backend: pytorch}
+
+workloads:
+  prefill: {input_tokens: 4096, output_tokens: 1, concurrency: 1}
+  decode: {input_tokens: 32, output_tokens: 256, concurrency: 1}
+  throughput: {input_tokens: 512, output_tokens: 128, concurrency: [1, 8, 32]}
+
+protocol: {runs: 4, warmup_rounds: 3, rounds: 5, order: balanced}
+
+report:
+  title: Qwen3-8B in FP8

@@ -1,0 +1,33 @@
+# yaml-language-server: $schema=../workflow/schemas/study.schema.json
+#
+# Current engine versions, with SGLang. TensorRT-LLM no longer has a tensorrt backend.
+
+name: qwen3-8b-latest
+model: Qwen/Qwen3-8B
+hardware: auto
+
+settings:
+  dtype: bfloat16
+  context_length: 8192
+  max_batch_size: 32
+  max_batched_tokens: 8192
+  kv_cache_tokens: 24576   # the same pool for every engine; it holds 32 x (512 + 128) tokens
+  gpu_memory_fraction: 0.9
+  cuda_graphs: true
+  chunked_prefill: true
+  prefix_cache: false
+
+variants:
+  vllm: {engine: vllm, version: 0.35.0}
+  sglang: {engine: sglang, version: 1.0.1}
+  trtllm: {engine: tensorrt-llm, version: 1.4.0rc1, backend: pytorch}
+
+workloads:
+  prefill: {input_tokens: 4096, output_tokens: 1, concurrency: 1}
+  decode: {input_tokens: 32, output_tokens: 256, concurrency: 1}
+  throughput: {input_tokens: 512, output_tokens: 128, concurrency: [1, 8, 32]}
+
+protocol: {runs: 4, warmup_rounds: 3, rounds: 5, order: balanced}
+
+report:
+  title: Qwen3-8B in BF16 on current engines

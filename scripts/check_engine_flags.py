@@ -1,0 +1,109 @@
+"""Gives our command lines to an engine's own argument parser, from its published wheel.
+
+    python scripts/check_engine_flags.py vllm 0.27.1
+    python scripts/check_engine_flags.py sglang 1.0.1
+
+It needs no GPU, but installs several gigabytes into an environment of its own.
+"""
+
+import argparse
+import json
+import subprocess
+import sys
+import venv
+from pathlib import Path
+
+from enginebench.engines import engine_of
+from enginebench.engines.base import Places
+from enginebench.locations import cache_dir
+from enginebench.models.library import ModelSource
+from enginebench.study.load import load_study
+from enginebench.study.source import parse_source
+
+_SETTINGS = (
+    "{}",
+    "{dtype: float16, kv_cache_tokens: 24576, kv_dtype: fp8, quantization: fp8, tensor_parallel: 2}",
+    "{prefix_cache: true, cuda_graphs: false, chunked_prefill: false}",
+)
+_PARSERS = {
+    "vllm": """
+import vllm.platforms
+from vllm.platforms.cpu import CpuPlatform
+vllm.platforms._current_platform = CpuPlatform()  # building the parser asks for a device
+from vllm.entrypoints.cli.serve import ServeSubcommand
+from vllm.utils.argparse_utils import FlexibleArgumentParser
+parser = FlexibleArgumentParser()
+ServeSubcommand().subparser_init(parser.add_subparsers())
+skip = 1
+""",
+    "sglang": """
+import argparse
+from sglang.srt.server_args import ServerArgs
+parser = argparse.ArgumentParser()
+ServerArgs.add_cli_args(parser)
+skip = 3
+""",
+}
+_DRIVER = """
+import contextlib, io, json, sys
+for command in json.loads(sys.argv[1]):
+    parser.parse_args(command[skip:])
+    print("accepted:", *command)
+    with contextlib.redirect_stderr(io.StringIO()), contextlib.suppress(SystemExit):
+        parser.parse_args([*command[skip:], "--no-such-flag"])
+        raise RuntimeError("this parser accepts anything, so it proves nothing")
+"""
+
+
+def commands(engine: str, version: str) -> list[list[str]]:
+    variants = ", ".join(
+        f"v{index}: {{engine: {engine}, version: {version}, settings: {settings}}}"
+        for index, settings in enumerate(_SETTINGS)
+    )
+    workloads = "{w: {input_tokens: 8, output_tokens: 8}}"
+    text = f"{{model: Qwen/Qwen3-8B, variants: {{{variants}}}, workloads: {workloads}}}"
+    study = load_study(parse_source(Path("flags.yaml"), text))
+    places = Places(Path("/model"), Path("/scratch"), port=8000)
+    shape = ModelSource(study.model).offline_shape()
+    return [engine_of(v).launch(v, places, shape).command for v in study.variants.values()]
+
+
+def install(folder: Path, requirement: str) -> None:
+    """A GPU kernel package that cannot be had here is left out; the parsers do not need one."""
+    venv.create(folder, with_pip=True)
+    pip = [str(folder / "bin/python"), "-m", "pip", "install", "--quiet"]
+    subprocess.run([*pip, "uv"], check=True)
+    uv = [str(folder / "bin/uv"), "pip", "install", "--python", str(folder / "bin/python"), "-q"]
+    if subprocess.run([*uv, requirement], check=False).returncode == 0:
+        return
+    subprocess.run([*uv, "--no-deps", requirement], check=True)
+    name = requirement.partition("==")[0]
+    listing = f"import importlib.metadata as m; print(*m.requires({name!r}), sep='\\n')"
+    needed = subprocess.check_output([folder / "bin/python", "-c", listing], text=True).splitlines()
+    available = [
+        line
+        for line in needed
+        if "extra ==" not in line
+        and subprocess.run([*uv, "--dry-run", line], capture_output=True).returncode == 0
+    ]
+    subprocess.run([*uv, *available], check=True)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("engine", choices=list(_PARSERS))
+    parser.add_argument("version")
+    parser.add_argument("--environment", type=Path, help="one that has the engine already")
+    arguments = parser.parse_args()
+    engine, version = arguments.engine, arguments.version
+    folder = arguments.environment or cache_dir() / "environments" / f"{engine}-{version}-parser"
+    if not (arguments.environment or (folder / ".receipt.json").exists()):
+        install(folder, f"{engine}=={version}")
+        (folder / ".receipt.json").write_text(json.dumps({"label": f"{engine} {version} parser"}))
+    program = _PARSERS[engine] + _DRIVER
+    check = [folder / "bin/python", "-P", "-c", program, json.dumps(commands(engine, version))]
+    return subprocess.run(check, check=False).returncode
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,52 @@
+"""enginebench run --cluster"""
+
+import argparse
+import importlib.util
+import json
+import shutil
+import signal
+import time
+from pathlib import Path
+
+from enginebench.cli.snakemake import run_snakemake
+from enginebench.errors import InputError, StepError
+from enginebench.locations import bundled
+from enginebench.plan.execution import Execution
+from enginebench.plan.jobs import Plan
+from enginebench.prepare.preflight import check_study
+from enginebench.report.terminal import plain
+from enginebench.storage import digest
+
+
+def submit(executions: list[Execution], arguments: argparse.Namespace) -> int:
+    if arguments.json:
+        raise InputError("--json does not go with --cluster. Read each study's summary.json.")
+    for execution in executions:
+        check_study(Plan(execution))
+    profile = _profile(arguments.cluster, is_dry_run=arguments.dry_run)
+    results, started = executions[0].folder.parent, time.time()
+    config = [f"studies={json.dumps([str(e.study_file) for e in executions])}", "results=."]
+    config += ["remeasure=1"] if arguments.remeasure else []
+    command = ["--profile", str(profile), "--workflow-profile", "none"]
+    command += ["--snakefile", str(bundled("workflow", "cluster", "Snakefile"))]
+    command += ["--directory", str(results), "--config", *config]
+    extra = ["--keep-going", *(["-n"] if arguments.dry_run else []), *arguments.snakemake]
+    # On an interrupt, Snakemake cancels the jobs that it submitted.
+    status = run_snakemake(command, extra, {}, stop_with=signal.SIGINT)
+    for execution in executions:
+        log = results / ".cluster" / f"{digest(execution.study.name)[:8]}.log"
+        if log.exists() and log.stat().st_mtime >= started:
+            print(plain(log.read_text(errors="replace")))
+    return status
+
+
+def _profile(name: str, *, is_dry_run: bool) -> Path:
+    if name != "slurm":
+        if not Path(name).exists():
+            raise InputError(f'--cluster: "{name}" is neither slurm nor a profile\'s folder.')
+        return Path(name).resolve()
+    if not importlib.util.find_spec("snakemake_executor_plugin_slurm"):
+        raise StepError("Slurm needs a plugin: pip install snakemake-executor-plugin-slurm")
+    if not (is_dry_run or shutil.which("sbatch")):
+        raise StepError("`sbatch` is not on PATH. Run this on the cluster's login node.")
+    return bundled("workflow", "profiles", "slurm")

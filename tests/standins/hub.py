@@ -1,0 +1,57 @@
+"""A stand-in model hub with one model, which can be gated or break off its downloads."""
+
+import contextlib
+import hashlib
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+REPOSITORY, COMMIT = "acme/tiny-model", "a" * 40
+
+
+class Handler(BaseHTTPRequestHandler):
+    def log_message(self, *_):
+        pass
+
+    def answer(self, status, body=b"", **headers):
+        self.send_response(status)
+        for name, value in {"Content-Length": len(body), **headers}.items():
+            self.send_header(name.replace("_", "-"), str(value))
+        self.end_headers()
+        if self.command == "GET":
+            is_cut = self.server.state == "broken" and self.path.endswith(".safetensors")
+            self.wfile.write(body[: 0 if is_cut else None])
+
+    def do_GET(self):
+        hub, name = self.server, self.path.rpartition("/")[2]
+        hub.tokens.add(self.headers["Authorization"])
+        if self.path.startswith("/api/models?"):
+            return self.answer(200, json.dumps([{"id": REPOSITORY}]).encode())
+        if f"/{REPOSITORY}/" not in self.path.partition("?")[0] + "/":
+            return self.answer(404, X_Error_Code="RepoNotFound")
+        if self.path.startswith("/api/"):
+            listed = [{"rfilename": name} for name in hub.files]
+            return self.answer(200, json.dumps({"id": REPOSITORY, "sha": COMMIT, "siblings": listed}).encode())
+        if hub.state == "gated":
+            return self.answer(403, X_Error_Code="GatedRepo")
+        if name not in hub.files:
+            return self.answer(404, X_Error_Code="EntryNotFound")
+        hub.downloads += [name] * (self.command == "GET")
+        etag = hashlib.sha1(hub.files[name]).hexdigest()
+        return self.answer(200, hub.files[name], ETag=f'"{etag}"', X_Repo_Commit=COMMIT)
+
+    do_HEAD = do_GET
+
+
+@contextlib.contextmanager
+def standin_hub(folder):
+    hub = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+    hub.files = {path.name: path.read_bytes() for path in sorted(folder.iterdir())}
+    hub.state, hub.tokens, hub.downloads = "open", set(), []
+    hub.url = f"http://127.0.0.1:{hub.server_port}"
+    threading.Thread(target=hub.serve_forever, args=(0.05,), daemon=True).start()
+    try:
+        yield hub
+    finally:
+        hub.shutdown()
+        hub.server_close()

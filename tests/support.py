@@ -1,0 +1,160 @@
+"""What many tests share: a folder with a study in it, and ways to run and observe it."""
+
+import json
+import os
+import signal
+import struct
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+import yaml
+
+from enginebench.analyse.evidence import Evidence, Row
+from enginebench.models.known import KNOWN_CONFIGS
+from enginebench.study.schema import Comparison
+
+ROOT = Path(__file__).parents[1]
+DATA, STANDINS = ROOT / "tests/data", ROOT / "tests/standins"
+ENGINEBENCH = [sys.executable, "-m", "enginebench"]
+BOUNDLESS = {"peak_tflops": 1e9, "bandwidth_gb_s": 1e9}
+
+
+def require(found, what):
+    if not found:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"this test needs {what}")
+
+
+def write_safetensors(path, tensors):
+    """A header alone: each tensor is a shape and its bytes per element."""
+    header, offset = {}, 0
+    for name, (shape, width) in tensors.items():
+        size = width
+        for extent in shape:
+            size *= extent
+        header[name] = {"dtype": "F16", "shape": shape, "data_offsets": [offset, offset + size]}
+        offset += size
+    text = json.dumps(header).encode()
+    path.write_bytes(struct.pack("<Q", len(text)) + text)
+
+
+def write_model(folder):
+    """Qwen3-8B as far as its config goes."""
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "config.json").write_text(json.dumps(KNOWN_CONFIGS["Qwen/Qwen3-8B"]))
+    write_safetensors(folder / "model.safetensors", {})
+    return folder
+
+
+def statuses(result):
+    return {check["name"]: check["status"] for check in result["checks"]}
+
+
+def message(result, name):
+    return next(check["message"] for check in result["checks"] if check["name"] == name)
+
+
+def wait_for(condition, timeout_s=60):
+    deadline = time.monotonic() + timeout_s
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "timed out waiting"
+        time.sleep(0.05)
+    return value
+
+
+def is_running(pid):
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+def evidence_of(baseline, candidate, metric="output_tokens_per_s", **fields):
+    rows = [
+        Row(name, run, "w", 1, **{metric: value}, **fields)
+        for name, side in (("a", baseline), ("b", candidate))
+        for run, value in enumerate(side, 1)
+    ]
+    return Evidence(rows, [Comparison(baseline="a", candidate="b")])
+
+
+class Lab:
+    """A study of two stand-in servers. Edit `study`, then `drive` it or `run` the command."""
+
+    def __init__(self, folder):
+        self.folder, self.results = folder, folder / "results"
+        self.path, self.journal = folder / "study.yaml", folder / "journal"
+        self.env, self._seen, self._children = {}, 0, []
+        write_model(folder / "model")
+        self.study = {
+            "name": "s",
+            "model": "model",
+            "hardware": BOUNDLESS,
+            "runtime": "process",
+            "variants": {"a": self.server("a"), "b": self.server("b")},
+            "workloads": {"w": {"input_tokens": 16, "output_tokens": 6, "concurrency": [1]}},
+            "protocol": {"runs": 1, "warmup_rounds": 0, "rounds": 1},
+        }
+
+    def server(self, name, *flags):
+        command = [sys.executable, "-S", str(STANDINS / "server.py"), "--port", "{port}"]
+        command += ["--name", name, "--journal", str(self.journal), "--fault", f"{name}.fault"]
+        return {"engine": "custom", "command": [*command, *map(str, flags)]}
+
+    def fault(self, name, kind):
+        path = self.folder / f"{name}.fault"
+        path.write_text(kind) if kind else path.unlink()
+
+    @property
+    def out(self):
+        return self.results / self.study["name"]
+
+    @property
+    def summary(self):
+        return json.loads((self.out / "summary.json").read_text())
+
+    def events(self, kind):
+        lines = self.journal.read_text().split("\n")[:-1] if self.journal.exists() else []
+        return [entry for entry in map(json.loads, lines) if entry["event"] == kind]
+
+    def new_starts(self):
+        """The servers that really started since this was last asked."""
+        starts = [entry["name"] for entry in self.events("start")]
+        fresh, self._seen = starts[self._seen :], len(starts)
+        return fresh
+
+    def left_running(self):
+        return [entry for entry in self.events("start") if is_running(entry["pid"])]
+
+    def spawn(self, command, **options):
+        self.path.write_text(yaml.safe_dump(self.study, sort_keys=False, allow_unicode=True))
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        options = {"cwd": self.folder, "env": os.environ | self.env, **pipes, **options}
+        self._children.append(subprocess.Popen(command, start_new_session=True, **options))
+        return self._children[-1]
+
+    def call(self, command, status=0, **options):
+        child = self.spawn(command, **options)
+        output, errors = child.communicate(timeout=600)
+        assert "Traceback" not in errors, errors
+        assert child.returncode == status, output + errors
+        return subprocess.CompletedProcess(command, status, output, errors)
+
+    def run(self, *flags, status=0):
+        return self.call([*ENGINEBENCH, "run", self.path, *flags], status)
+
+    def start(self):
+        return self.spawn([*ENGINEBENCH, "run", self.path])
+
+    def drive(self):
+        output = self.call([sys.executable, ROOT / "tests/driver.py", self.path, self.results]).stdout
+        return [job for job in json.loads(output) if job["rule"] not in ("preflight", "analyse")]
+
+    def close(self):
+        for child in self._children:
+            if child.poll() is None:
+                child.send_signal(signal.SIGTERM)
+                child.communicate(timeout=60)

@@ -1,0 +1,14 @@
+# One job per study, each holding a whole node. To name a partition or an account, copy this
+# folder and add `slurm_partition` or `slurm_account` under default-resources.
+executor: slurm
+snakefile: workflow/cluster/Snakefile
+jobs: 32
+keep-going: true
+rerun-incomplete: true
+nolock: true
+latency-wait: 60
+slurm-init-seconds-before-status-checks: 10
+default-resources:
+  slurm_extra: "'--exclusive'"
+  cpus_per_task: -1 # no limit: the study gets every core of its node
+  mem_mb: 0
