@@ -11,7 +11,9 @@ from enginebench.cli.main import main
 from enginebench.runtimes.docker import DockerRuntime
 from tests.support import STANDINS, Lab, require
 
-settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, max_examples=150
+)
 settings.load_profile("seeded")
 
 

@@ -22,8 +22,12 @@ def drive(study, results):
     for job in Plan(execution).jobs():
         if job.reason and job.rule not in ("plot", "report"):
             variant = job.variant or next(iter(execution.study.variants))
-            getattr(Step(Plan(execution), variant, job.run, Progress(None, redact), redact), job.rule)()
-            ran.append({"rule": job.rule, "variant": job.variant, "run": job.run, "why": job.reason})
+            getattr(
+                Step(Plan(execution), variant, job.run, Progress(None, redact), redact), job.rule
+            )()
+            ran.append(
+                {"rule": job.rule, "variant": job.variant, "run": job.run, "why": job.reason}
+            )
     return ran
 
 

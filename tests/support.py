@@ -150,7 +150,9 @@ class Lab:
         return self.spawn([*ENGINEBENCH, "run", self.path])
 
     def drive(self):
-        output = self.call([sys.executable, ROOT / "tests/driver.py", self.path, self.results]).stdout
+        output = self.call(
+            [sys.executable, ROOT / "tests/driver.py", self.path, self.results]
+        ).stdout
         return [job for job in json.loads(output) if job["rule"] not in ("preflight", "analyse")]
 
     def close(self):

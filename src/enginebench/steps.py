@@ -22,7 +22,9 @@ from enginebench.storage import read_json, write_json
 
 
 class Step:
-    def __init__(self, plan: Plan, variant: str, run: int, progress: Progress, redact: Redactor) -> None:
+    def __init__(
+        self, plan: Plan, variant: str, run: int, progress: Progress, redact: Redactor
+    ) -> None:
         self._plan, self._progress, self._redact = plan, progress, redact
         self._variant, self._run = variant, run
         self._setup, self._folder = plan.setups[variant], plan.execution.folder

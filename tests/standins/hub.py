@@ -31,7 +31,9 @@ class Handler(BaseHTTPRequestHandler):
             return self.answer(404, X_Error_Code="RepoNotFound")
         if self.path.startswith("/api/"):
             listed = [{"rfilename": name} for name in hub.files]
-            return self.answer(200, json.dumps({"id": REPOSITORY, "sha": COMMIT, "siblings": listed}).encode())
+            return self.answer(
+                200, json.dumps({"id": REPOSITORY, "sha": COMMIT, "siblings": listed}).encode()
+            )
         if hub.state == "gated":
             return self.answer(403, X_Error_Code="GatedRepo")
         if name not in hub.files:

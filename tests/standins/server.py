@@ -11,7 +11,7 @@ import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
-TEMPLATE_TOKENS = 7
+TEMPLATE_TOKENS, PROBE_TOKENS = 7, 4
 
 
 def options(words=()):
@@ -25,6 +25,7 @@ def options(words=()):
     parser.add_argument("--word", default="tok")
     parser.add_argument("--most-tokens", type=int, default=10**9)
     parser.add_argument("--no-usage", action="store_true")
+    parser.add_argument("--gather", type=int, default=0, help="hold answers until so many wait")
     parser.add_argument("--key")
     parser.add_argument("--journal", type=Path, help="gets a line per start and per request")
     parser.add_argument("--name", default="")
@@ -126,6 +127,9 @@ class Handler(BaseHTTPRequestHandler):
         self.send_response(200)
         self.send_header("Transfer-Encoding", "chunked")
         self.end_headers()
+        deadline = time.monotonic() + 10 * (body["max_tokens"] != PROBE_TOKENS)
+        while self.server.most_in_flight < settings.gather and time.monotonic() < deadline:
+            time.sleep(0.1)
         if trouble == "hang":
             time.sleep(600)
         time.sleep(settings.ttft_ms / 1000 * (1 - cached / prompt_tokens))
@@ -134,7 +138,9 @@ class Handler(BaseHTTPRequestHandler):
             word = f" {settings.word}"
             choice = {"delta": {"content": word}} if "messages" in body else {"text": word}
             time.sleep(settings.tpot_ms / 1000 * bool(index))
-            self.event({"choices": [choice | {"finish_reason": "length" if index == count - 1 else None}]})
+            self.event(
+                {"choices": [choice | {"finish_reason": "length" if index == count - 1 else None}]}
+            )
             if trouble == "die":
                 print("fatal: the stand-in fell over", flush=True)
                 os._exit(9)

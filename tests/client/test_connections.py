@@ -1,0 +1,116 @@
+"""The client over real sockets, against servers that misbehave."""
+
+import contextlib
+import socket
+import socketserver
+import threading
+import time
+
+import pytest
+
+from enginebench.client.driver import Driver, Load
+from enginebench.client.endpoint import Encoder, Endpoint
+from enginebench.client.request import Request
+
+TOKEN = b'data: {"choices": [{"text": " a"}]}\n\n'
+END = b'data: {"usage": {"completion_tokens": 1}}\n\ndata: [DONE]\n\n'
+CHUNKED = b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n"
+WHOLE = CHUNKED + b"%x\r\n%b\r\n0\r\n\r\n" % (len(TOKEN + END), TOKEN + END)
+
+
+@contextlib.contextmanager
+def scripted(answer):
+    """`answer(connection, number)` returns whether to keep the connection."""
+    taken = []
+
+    class Handler(socketserver.BaseRequestHandler):
+        def handle(self):
+            data = b""
+            with contextlib.suppress(OSError):
+                while more := self.request.recv(1 << 20):
+                    if (data := data + more).endswith(b"}}"):
+                        taken.append(data)
+                        data = b""
+                        if not answer(self.request, len(taken)):
+                            return
+
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Handler) as server:
+        server.daemon_threads = True
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield Endpoint(f"http://127.0.0.1:{server.server_address[1]}"), taken
+        server.shutdown()
+
+
+def errors_of(endpoint, count, timeout_s=10, prompt="a"):
+    load = Load(1, count, timeout_s=timeout_s)
+    driver = Driver(endpoint.address(), Encoder(endpoint, "completions", {}), load, None)
+    return [o.error for o in driver.run(Request(i, prompt, 1) for i in range(count)).outcomes]
+
+
+def test_a_server_that_closes_after_each_answer_without_saying_so_loses_no_request():
+    with scripted(lambda connection, _: connection.sendall(WHOLE)) as (endpoint, taken):
+        assert errors_of(endpoint, 20) == [None] * 20
+    assert len(taken) == 20
+
+
+def test_a_request_that_the_server_read_and_dropped_fails_and_is_not_sent_again():
+    def answer(connection, number):
+        if number == 4:
+            return time.sleep(0.3)
+        return connection.sendall(WHOLE) or True
+
+    with scripted(answer) as (endpoint, taken):
+        assert [bool(error) for error in errors_of(endpoint, 6)] == [0, 0, 0, 1, 0, 0]
+    assert len(taken) == 6
+
+
+def test_an_overloaded_server_is_not_retried():
+    refusal = b"HTTP/1.1 429 Slow\r\nContent-Length: 0\r\n\r\n"
+    with scripted(lambda connection, _: connection.sendall(refusal) or True) as (endpoint, taken):
+        assert errors_of(endpoint, 3) == ["HTTP 429"] * 3
+    assert len(taken) == 3
+
+
+def test_a_connection_that_closes_mid_stream_is_a_failure():
+    half = CHUNKED + b"%x\r\n%b\r\n" % (len(TOKEN), TOKEN)
+    with scripted(lambda connection, _: connection.sendall(half)) as (endpoint, _):
+        assert "closed the connection" in errors_of(endpoint, 1)[0]
+
+
+@pytest.mark.parametrize("beat", [b"", b": ping\n\n"])
+def test_a_server_that_never_generates_times_out_even_if_it_pings(beat):
+    def answer(connection, _):
+        connection.sendall(b"HTTP/1.1 200 OK\r\n\r\n")
+        for _ in range(200):
+            connection.sendall(beat)
+            time.sleep(0.05)
+
+    with scripted(answer) as (endpoint, _):
+        assert "timed out" in errors_of(endpoint, 1, timeout_s=0.3)[0]
+
+
+def test_a_prompt_larger_than_the_socket_buffer_is_sent_whole():
+    with scripted(lambda connection, _: connection.sendall(WHOLE) or True) as (endpoint, taken):
+        assert errors_of(endpoint, 2, prompt="a " * 4_000_000) == [None, None]
+    assert all(len(data) > 8_000_000 for data in taken)
+
+
+def test_a_server_that_is_gone_fails_every_request():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        endpoint = Endpoint(f"http://127.0.0.1:{listener.getsockname()[1]}")
+        address = endpoint.address()
+    driver = Driver(address, Encoder(endpoint, "chat", {}), Load(2, 5), None)
+    outcomes = driver.run(Request(i, "a", 1) for i in range(5)).outcomes
+    assert [o.error for o in outcomes] == ["could not connect: Connection refused"] * 5
+
+
+def test_an_open_loop_counts_latency_from_when_a_request_was_due():
+    def stalling():
+        yield Request(0, "a", 1, due_s=0)
+        time.sleep(0.3)
+        yield Request(1, "a", 1, due_s=0.01)
+
+    with scripted(lambda connection, _: connection.sendall(WHOLE) or True) as (endpoint, _):
+        driver = Driver(endpoint.address(), Encoder(endpoint, "chat", {}), Load(2, 0), None)
+        late = next(o for o in driver.run(stalling()).outcomes if o.request == 1)
+    assert late.ttft_ms >= late.send_delay_ms >= 290

@@ -1,0 +1,122 @@
+import json
+
+import jsonschema
+import pytest
+import yaml
+
+from enginebench.errors import InputError
+from enginebench.study.json_schema import study_schema
+from enginebench.study.load import load_study
+from enginebench.study.source import read_source
+from tests.support import ROOT, write_model
+
+STUDY = """\
+name: s
+model: Qwen/Qwen3-8B
+variants:
+  a: {engine: vllm}
+  b:
+    engine: tensorrt-llm
+    backend: tensorrt
+workloads:
+  w: {input_tokens: 8, output_tokens: 8, concurrency: [1]}
+"""
+
+
+@pytest.fixture
+def load(tmp_path):
+    def run(text, encoding="utf-8"):
+        (tmp_path / "study.yaml").write_bytes(text.encode(encoding))
+        return load_study(read_source(tmp_path / "study.yaml"))
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "encoding"),
+    [
+        ("\n", "\r\n", "utf-8-sig"),
+        ("\n", "\n\n", "utf-16"),
+        ("vllm", "vLLM", "utf-8"),
+        ("tensorrt-llm", "TensorRT_LLM", "utf-8"),
+        ("[1]", "1", "utf-8"),
+        ("engine: vllm", "engine: vllm, version: v0.27.1, prefix_cache: off", "utf-8"),
+        ("engine: vllm", "<<: {engine: vllm}, settings: {prefix_cache: no}", "utf-8"),
+    ],
+)
+def test_ordinary_forms_mean_the_same(load, old, new, encoding):
+    assert load(STUDY.replace(old, new), encoding) == load(STUDY)
+
+
+def test_text_is_kept_as_typed(load):
+    study = load(
+        STUDY.replace("a: {engine: vllm", "no: {engine: vllm, version: 1.10").replace(
+            "name: s", "name: 测试 一"
+        )
+    )
+    assert (study.variants["no"].version, study.name) == ("1.10", "测试 一")
+
+
+def test_paths_start_from_the_study_or_from_home(load, tmp_path, monkeypatch):
+    folder = write_model(tmp_path / "мои модели")
+    monkeypatch.setenv("HOME", str(tmp_path))
+    for typed in ("мои модели", "~/мои модели"):
+        assert load(STUDY.replace("Qwen/Qwen3-8B", typed)).model == str(folder)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "words"),
+    [
+        ("workloads", "worklaods", '8: worklaods: unknown key. Did you mean "workloads"?'),
+        (
+            "engine: vllm",
+            "engine: vlm",
+            '4: variants.a.engine: "vlm" is not an engine. Did you mean "vllm"?',
+        ),
+        ("d: tensorrt", "d: tensort", '7: variants.b.backend: "tensort" is not a backend of'),
+        ("d: tensorrt", "d: tensorrt\n    version: 1.3.0", "has no tensorrt backend"),
+        (
+            "d: tensorrt",
+            "d: tensorrt\n    quantization: awq",
+            "8: variants.b.settings.quantization: ",
+        ),
+        ("engine: vllm", "engine: vllm, threads: 2", "vllm has no such setting"),
+        ("engine: vllm", "engine: custom, command: [x]", '"{port}"'),
+        ("  b:", "  a:", "5: variants.a: duplicate key, also on line 4"),
+        ("name: s", "name: ../elsewhere", "1: name: "),
+        ("name: s", "name: a/b", "1: name: "),
+        (
+            "input_tokens: 8",
+            "input_tokens: many",
+            '9: workloads.w.input_tokens: "many" is not a whole',
+        ),
+        ("input_tokens: 8", "input_tokens: 9000", "over the context_length"),
+        ("[1]", "[0]", "at least 1"),
+        ("name: s", "comparisons: [{baseline: a, candidate: c}]", '"c" is not a variant'),
+        ("name: s", "hardware: rtx-3091", 'Did you mean "rtx-3090"?'),
+        ("  a:", "\ta:", "4: not valid YAML"),
+    ],
+)
+def test_one_mistake_gets_one_message(load, old, new, words):
+    with pytest.raises(InputError) as caught:
+        load(STUDY.replace(old, new))
+    assert words in str(caught.value)
+    assert len(str(caught.value).splitlines()) == 1
+
+
+def test_all_mistakes_are_reported_together(load):
+    text = (
+        STUDY.replace("vllm", "vlm").replace("d: tensorrt", "d: x").replace("concurrency", "load")
+    )
+    with pytest.raises(InputError) as caught:
+        load(text + "protocol: {runs: 0}\n")
+    assert [line.split(":")[1] for line in str(caught.value).splitlines()] == ["4", "7", "9", "10"]
+
+
+@pytest.mark.parametrize("path", sorted((ROOT / "config").glob("*.yaml")), ids=lambda p: p.name)
+def test_shipped_studies_load_and_fit_the_shipped_schema(path, cli, tmp_path):
+    schema = json.loads((ROOT / "workflow/schemas/study.schema.json").read_text())
+    assert schema == study_schema(), "rewrite it: python -m enginebench.study.json_schema"
+    jsonschema.validate(yaml.safe_load(path.read_text()), schema)
+    assert cli("run", path, "-n", "--json", "--results", tmp_path / "r")["jobs"]
+    assert not (tmp_path / "r").exists()
