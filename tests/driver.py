@@ -21,10 +21,10 @@ def drive(study, results):
     redact, ran = Redactor(secrets_in(execution.study.model_dump())), []
     for job in Plan(execution).jobs():
         if job.reason and job.rule not in ("plot", "report"):
-            variant = job.variant or next(iter(execution.study.variants))
-            getattr(
-                Step(Plan(execution), variant, job.run, Progress(None, redact), redact), job.rule
-            )()
+            variant, plan = job.variant or next(iter(execution.study.variants)), Plan(execution)
+            if job.rule == "measure" and not plan.missing_cells(variant, job.run):
+                continue  # its image was built again, with the same content
+            getattr(Step(plan, variant, job.run, Progress(None, redact), redact), job.rule)()
             ran.append(
                 {"rule": job.rule, "variant": job.variant, "run": job.run, "why": job.reason}
             )

@@ -11,7 +11,14 @@ if TYPE_CHECKING:
     from enginebench.api import Results, load_results
 
 __version__ = "0.1.0"
-__all__ = ["EnginebenchError", "Results", "__version__", "load_results"]
+__all__ = ["EnginebenchError", "Results", "__version__", "load_results", "snakefile"]
+
+
+def snakefile() -> str:
+    """The path of the workflow, for the `module` directive of another Snakefile."""
+    from enginebench.locations import bundled
+
+    return str(bundled("Snakefile"))
 
 
 def __getattr__(name: str) -> Any:

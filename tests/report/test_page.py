@@ -1,0 +1,93 @@
+"""A report with eight variants, awkward names and a failed run."""
+
+import csv
+import html
+import json
+import os
+import re
+import shutil
+import subprocess
+
+import pytest
+
+from enginebench.cli.main import main
+from enginebench.report.exports import escape_markdown
+from tests.support import Lab, require
+
+NAMES = [
+    "baseline",
+    "<script>alert(1)</script>",
+    "=HYPERLINK(1)",
+    "量化模型 四位",
+    "a | b *c* $x^{$",
+    "a-very-long-name-" * 5,
+    "[red]seventh",
+    "crashes",
+]
+PROBE = """<script>onload = () => { document.title = JSON.stringify({
+  overflow: document.documentElement.scrollWidth - innerWidth, width: innerWidth,
+  drawn: [...document.images].map(image => image.naturalWidth > 0),
+  scripts: document.scripts.length,
+  key: [...document.querySelectorAll('.key > span')].map(span => span.textContent)
+}); if (parent !== window) parent.postMessage(document.title, '*') }</script>"""
+
+
+@pytest.fixture(scope="module")
+def report(tmp_path_factory):
+    lab = Lab(tmp_path_factory.mktemp("report"))
+    lab.env = {"ENGINEBENCH_CACHE": str(lab.folder), "ENGINEBENCH_LOCK_DIR": str(lab.folder)}
+    servers = [lab.server(str(index), "--tpot-ms", 2 + index) for index in range(8)]
+    lab.study |= {"name": "отчёт 1", "variants": dict(zip(NAMES, servers, strict=True))}
+    lab.study["workloads"] = {
+        "对话": {"input_tokens": 16, "output_tokens": 6, "concurrency": [1, 4]}
+    }
+    lab.study["protocol"]["runs"] = 2
+    lab.study["report"] = {"title": "<i>Eight</i> & more", "price_per_hour": 3.6}
+    lab.fault("7", "exit")
+    lab.drive()
+    assert main(["report", str(lab.out)]) == 1
+    return lab
+
+
+def test_the_page_holds_everything_and_the_end_of_a_failed_log(report):
+    page = (report.out / "report.html").read_text()
+    assert "CUDA error: out of memory &lt;b&gt;now" in page
+    assert all(
+        link.startswith(("#", "data:")) for link in re.findall(r'(?:src|href)="([^"]*)', page)
+    )
+    assert page.index("The errors check failed") < page.index("<h2")
+    assert (
+        len(list(report.out.glob("plots/*.svg"))) == len(list(report.out.glob("plots/*.png"))) == 6
+    )
+    row = report.summary["cells"][0]
+    assert row["cost_per_million_tokens"] == pytest.approx(1000 / row["output_tokens_per_s"])
+
+
+def test_names_stay_text_in_csv_and_come_back_whole(report, cli):
+    for path in [report.out / "runs.csv", *report.out.glob("tables/*.csv")]:
+        assert not [c for row in csv.reader(path.open()) for c in row if c.startswith("=")]
+    again = cli("compare", report.out / "runs.csv", "--json")
+    assert list(dict.fromkeys(row["variant"] for row in again["cells"])) == NAMES[:-1]
+
+
+def test_names_stay_text_in_markdown():
+    assert escape_markdown("a | <b> [x](y) q8_0 _i_") == r"a \| &lt;b&gt; \[x\](y) q8_0 \_i\_"
+
+
+@pytest.mark.browser
+@pytest.mark.parametrize("width", [360, 1200])
+def test_in_a_browser_it_fits_the_screen_and_draws_its_plots(report, tmp_path, width):
+    require(shutil.which("chromium"), "chromium")
+    # The page forbids scripts, so the probe goes into a copy. The frame gives a phone's width.
+    page = re.sub(r"<meta http-equiv[^>]*>", "", (report.out / "report.html").read_text())
+    (tmp_path / "page.html").write_text(page + PROBE)
+    listen = "<script>onmessage = event => document.title = event.data</script>"
+    frame = f'<meta charset=utf-8>{listen}<iframe src="page.html" width={width}></iframe>'
+    (tmp_path / "frame.html").write_text(frame)
+    flags = ["--headless", "--disable-gpu", "--hide-scrollbars", "--disable-background-networking"]
+    flags += ["--virtual-time-budget=9000", f"--user-data-dir={tmp_path}/profile"]
+    flags += ["--no-sandbox"] * (os.getuid() == 0)
+    command = ["chromium", *flags, "--dump-dom", (tmp_path / "frame.html").as_uri()]
+    dom = subprocess.run(command, capture_output=True, text=True, timeout=120).stdout
+    seen = json.loads(html.unescape(re.search(r"<title>(.*?)</title>", dom)[1]))
+    assert seen == {"overflow": 0, "width": width, "drawn": [True] * 6, "scripts": 1, "key": NAMES}

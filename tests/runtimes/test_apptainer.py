@@ -1,0 +1,28 @@
+import subprocess
+
+import pytest
+
+from enginebench.errors import StepError
+from enginebench.runtimes.apptainer import definition
+from tests.support import ROOT
+
+
+@pytest.mark.parametrize("folder", sorted((ROOT / "docker").iterdir()), ids=lambda path: path.name)
+def test_every_shipped_dockerfile_has_an_apptainer_form(folder):
+    assert "%environment\nexport " in definition(folder, {"VERSION": "1"})
+
+
+def test_steps_keep_their_order_and_arguments_stay_text(tmp_path):
+    steps = (
+        'FROM x\nARG VERSION\n# a comment\nENV A=1\nRUN cd / && echo $A \\\n  "$VERSION"\nRUN pwd\n'
+    )
+    (tmp_path / "Dockerfile").write_text(steps)
+    script = definition(tmp_path, {"VERSION": "$(id)"}).split("%post\n")[1].split("%")[0]
+    output = subprocess.check_output(["sh", "-c", script], cwd=tmp_path, text=True)
+    assert output == f"1 $(id)\n{tmp_path}\n"
+
+
+def test_an_instruction_without_a_counterpart_is_refused(tmp_path):
+    (tmp_path / "Dockerfile").write_text("FROM x\nUSER nobody\n")
+    with pytest.raises(StepError, match="USER nobody"):
+        definition(tmp_path, {})

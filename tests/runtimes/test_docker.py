@@ -1,0 +1,205 @@
+"""Real Docker. Only the request for a GPU is taken out on the way to it."""
+
+import json
+import os
+import shutil
+import signal
+import socket
+
+import psutil
+import pytest
+import yaml
+from docker.errors import APIError, DockerException
+
+from enginebench.runtimes.base import Recipe
+from enginebench.runtimes.docker_errors import explain
+from tests.standins.docker_proxy import docker_proxy
+from tests.support import BOUNDLESS, ROOT, STANDINS, message, statuses, wait_for
+
+pytestmark = pytest.mark.docker
+BASE = "enginebench-test:gpu"
+
+
+@pytest.fixture(scope="session")
+def python_image(docker, tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("ENGINEBENCH_CACHE", str(tmp_path_factory.mktemp("cache")))
+        recipe = Recipe("test", None, "python:3.12-slim-bookworm", None, needs_only_python=True)
+        return docker.images.base_for(recipe, print)
+
+
+@pytest.fixture(scope="session")
+def gpu_base(docker, python_image, tmp_path_factory):
+    context = shutil.copytree(STANDINS / "gpu", tmp_path_factory.mktemp("base") / "context")
+    steps = (
+        "COPY bin /usr/local/bin/\nCOPY lib /opt/lib\nENV PYTHONPATH=/opt/lib PYTHONUNBUFFERED=1"
+    )
+    (context / "Dockerfile").write_text(f"FROM {python_image}\n{steps}\n")
+    docker.client.images.build(path=str(context), tag=BASE, forcerm=True)
+    return BASE
+
+
+@pytest.fixture
+def proxy(lab, docker):
+    """Also checks that no container is left, and removes the images that the test built."""
+    api = docker.client.api
+    containers = {found["Id"] for found in api.containers(all=True)}
+    tags = {tag for image in api.images() for tag in image["RepoTags"] or ()}
+    with docker_proxy() as made:
+        lab.study["runtime"] = "docker"
+        made.tags = lambda: (
+            {t for i in api.images("enginebench/*") for t in i["RepoTags"] or ()} - tags
+        )
+        yield made
+    wait_for(lambda: {found["Id"] for found in api.containers(all=True)} <= containers, 20)
+    for tag in made.tags():
+        api.remove_image(tag, force=True)
+
+
+def kinds(jobs):
+    return [(job["rule"], job["variant"]) for job in jobs]
+
+
+def test_the_reference_study_through_docker(gpu_lab, gpu_base, proxy):
+    lab = gpu_lab
+    lab.env["DOCKER_HOST"] = proxy.host
+    lab.env["HF_TOKEN"] = "hf_standinSecretToken"
+    lab.study = yaml.safe_load((ROOT / "config/rtx3090-qwen3-8b.yaml").read_text())
+    lab.study |= {"model": "model", "hardware": BOUNDLESS}
+    lab.study["protocol"] |= {"runs": 1, "warmup_rounds": 0, "rounds": 1}
+    variants = lab.study["variants"]
+    for variant in variants.values():
+        variant["base_image"] = gpu_base
+
+    def compiles():
+        return sum(any(word.endswith("build.py") for word in c["Cmd"]) for c in proxy.created)
+
+    lab.run()
+    assert (proxy.builds, compiles()) == (2, 1)
+    assert len(lab.summary["comparisons"]) == 2 * (2 + 4 * 3)
+    assert "unproved" in message(lab.summary, "backend")
+    assert statuses(lab.summary)["one-factor"] == "pass"
+    compiled = lab.summary["variants"][2]
+    assert compiled["first_start_s"] == pytest.approx(compiled["startup_s"] + compiled["compile_s"])
+    server = proxy.created[-1]
+    host = server["HostConfig"]
+    assert host["DeviceRequests"][0]["DeviceIDs"] == ["GPU-standin-0"]
+    assert (host["IpcMode"], host["Ulimits"][0]["Name"]) == ("host", "memlock")
+    assert [mount["ReadOnly"] for mount in host["Mounts"]] == [True, True, False]
+    assert server["User"] == f"{os.getuid()}:{os.getgid()}"
+    assert "127.0.0.1" in server["Cmd"]
+    assert "hf_standinSecretToken" not in json.dumps(proxy.created)
+
+    created = len(proxy.created)
+    assert "up to date" in lab.run().stderr
+    assert (proxy.builds, len(proxy.created)) == (2, created)
+
+    variants["trtllm-tensorrt"]["cuda_graphs"] = False
+    assert (kinds(lab.drive()), compiles()) == ([("measure", "trtllm-tensorrt")], 1)
+    variants["trtllm-tensorrt"]["max_batch_size"] = 48
+    lab.drive()
+    assert compiles() == 2
+
+    variants["trtllm-tensorrt"]["env"] = {"STANDIN_BACKEND": "pytorch"}
+    variants["sglang"] = {"engine": "sglang", "base_image": gpu_base}
+    lab.drive()
+    assert "backend tensorrt, but the server ran with pytorch" in message(lab.summary, "backend")
+    invalid = {c["candidate"] for c in lab.summary["comparisons"] if c["verdict"] == "invalid"}
+    assert invalid == {"trtllm-tensorrt"}
+    assert lab.summary["variants"][3]["read_back"]["version"] == "1.0.1"
+
+
+def custom_build(lab, base, *steps):
+    (lab.folder / "image").mkdir(exist_ok=True)
+    (lab.folder / "image/Dockerfile").write_text("\n".join([f"FROM {base}", *steps]))
+    command = ["python3", "/opt/lib/standin_server.py", "--host", "0.0.0.0", "--port", "{port}"]
+    lab.study["variants"] = {"a": {"command": command, "build": "image"}}
+
+
+def test_an_image_is_followed_by_measurements_only_if_its_content_changed(
+    lab, gpu_base, proxy, docker
+):
+    lab.env["DOCKER_HOST"] = proxy.host
+    custom_build(lab, gpu_base, "RUN echo one > /opt/file")
+    lab.drive()
+    ports = proxy.created[-1]["HostConfig"]["PortBindings"] or {}
+    assert all(binding[0]["HostIp"] == "127.0.0.1" for binding in ports.values())
+    assert lab.summary["runs"][0]["status"] == "ok"
+
+    docker.client.api.remove_image(*proxy.tags())
+    assert (kinds(lab.drive()), proxy.builds) == ([("image", "a")], 2)
+    custom_build(lab, gpu_base, "# a comment", "RUN echo one > /opt/file")
+    assert kinds(lab.drive()) == [("image", "a")]
+    custom_build(lab, gpu_base, "RUN echo two > /opt/file")
+    assert kinds(lab.drive()) == [("image", "a"), ("measure", "a")]
+
+
+def test_ctrl_c_during_a_build_and_a_killed_run_leave_no_container(lab, gpu_base, proxy, docker):
+    def running(word):
+        return [c for c in docker.client.api.containers() if word in c["Command"]]
+
+    custom_build(lab, gpu_base, "RUN sleep 597")
+    command = lab.start()
+    wait_for(lambda: running("sleep 597"))
+    command.send_signal(signal.SIGINT)
+    assert "Interrupted by SIGINT" in command.communicate(timeout=60)[1]
+    wait_for(lambda: not running("sleep 597"))
+
+    lab.study["variants"] = {
+        "a": {"command": ["sh", "-c", "sleep 598 # {port}"], "image": gpu_base}
+    }
+    command = lab.start()
+    wait_for(lambda: running("sleep 598"))
+    for process in [*psutil.Process(command.pid).children(True)[::-1], command]:
+        process.kill()
+    command.communicate()
+    assert running("sleep 598")
+    lab.study["variants"]["a"]["command"][2] = "exit 3 # {port}"
+    assert "exited with status 3" in lab.run(status=1).stderr
+    assert not running("sleep 598")
+
+
+def test_docker_without_a_gpu_driver_names_the_toolkit(gpu_lab, gpu_base, proxy, docker):
+    if not docker.problem(needs_gpu=True):
+        pytest.skip("this Docker can hand out GPUs")
+    gpu_lab.study["variants"] = {
+        "t": {"engine": "tensorrt-llm", "backend": "tensorrt", "base_image": gpu_base}
+    }
+    assert "NVIDIA Container Toolkit" in gpu_lab.run(status=1).stderr
+
+
+def test_dockers_other_refusals_come_with_their_fix():
+    assert "usermod" in explain(DockerException(PermissionError(13, "Permission denied")), "answer")
+    assert "disk is full" in explain(APIError("", explanation="no space left on device"), "build")
+
+
+@pytest.mark.real
+def test_the_real_engine_in_docker(lab, proxy):
+    """The default study at a tiny size, with the cache trap as a third variant."""
+    lab.study = yaml.safe_load((ROOT / "config/config.yaml").read_text()) | {"runtime": "docker"}
+    lab.study["protocol"] |= {"runs": 1, "warmup_rounds": 1, "rounds": 1}
+    lab.study["variants"]["cached"] = {
+        "engine": "llama.cpp",
+        "quantization": "q8_0",
+        "prefix_cache": True,
+    }
+    lab.study["comparisons"] = [{"baseline": "f16", "candidate": "q8_0"}]
+    lab.study["workloads"] = {
+        "plain": {"input_tokens": 24, "output_tokens": 4, "concurrency": 2},
+        "chat": {"input_tokens": 48, "output_tokens": 4, "route": "chat"},
+        "same": {"input_tokens": 24, "output_tokens": 4, "repeat_prompt": True},
+    }
+    lab.run(status=1)
+    summary = lab.summary
+    assert [name for name, status in statuses(summary).items() if status == "fail"] == ["cache"]
+    assert message(summary, "cache").startswith("cached, same at concurrency 1: ")
+    assert {statuses(summary)[name] for name in ("backend", "lengths", "outputs", "roofline")} == {
+        "pass"
+    }
+    assert [v["read_back"]["quantization"] for v in summary["variants"]] == ["f16", "q8_0", "q8_0"]
+    assert {v["parameters"] for v in summary["variants"]} == {134_515_008}
+    record = json.loads((lab.out / summary["runs"][0]["folders"][0] / "record.json").read_text())
+    assert record["outputs"]["The capital of France is"].startswith(" Paris")
+    port = int(record["command"][record["command"].index("--port") + 1])
+    with pytest.raises(ConnectionRefusedError):
+        socket.create_connection(("127.0.0.1", port))
