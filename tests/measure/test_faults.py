@@ -30,7 +30,8 @@ from tests.support import is_running, message, statuses, wait_for
     ],
 )
 def test_a_failing_server_does_not_stop_the_others_and_is_measured_again(lab, fault, words):
-    lab.study["protocol"] |= {"startup_timeout_s": 3, "request_timeout_s": 1.5, "rounds": 3}
+    lab.study["protocol"] |= {"startup_timeout_s": 3, "request_timeout_s": 1.5}
+    lab.study["workloads"]["w"]["requests"] = 3
     lab.fault("a", fault)
     lab.drive()
     assert words in message(lab.summary, "errors")

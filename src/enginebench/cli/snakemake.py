@@ -29,7 +29,7 @@ def run_snakemake(
     received: list[int] = []
     # In a session of its own, so that every signal takes the one path below.
     child = subprocess.Popen(
-        [sys.executable, "-P", "-m", "snakemake", *arguments, *extra],
+        [sys.executable, "-P", "-m", "enginebench.cli.snakemake_child", *arguments, *extra],
         env=os.environ | env,
         stdin=subprocess.DEVNULL,
         stdout=None if extra else subprocess.DEVNULL,

@@ -34,9 +34,9 @@ class Plots:
     def __init__(self, summary: Summary, stored: Stored) -> None:
         self._summary, self._stored = summary, stored
         variants, workloads = list(stored.study.variants), list(stored.study.workloads)
-        self._style = Style(variants, "".join(workloads))
-        self._workloads = self._style.labels(workloads, "workload")
-        self._cells = self._style.labels(
+        self.style = Style(variants, "".join(workloads))
+        self._workloads = self.style.labels(workloads, "workload")
+        self._cells = self.style.labels(
             [c.label for c in stored.study.cells], "cell", _ROW_LABEL_COLUMNS
         )
 
@@ -47,7 +47,7 @@ class Plots:
             if c["change_pct"] is not None and c["verdict"] != "invalid"
         ]
         is_one_baseline = len({c["baseline"] for c in shown}) == 1
-        names = {name: label.replace("\n", " ") for name, label in self._style.names.items()}
+        names = {name: label.replace("\n", " ") for name, label in self.style.names.items()}
         rows = [
             {
                 "variant": c["candidate"],
@@ -67,11 +67,11 @@ class Plots:
         ]
         if not rows:
             return None
-        frame = self._style.frame(rows, "row", "panel")
+        frame = self.style.frame(rows, "row", "panel")
         dodge = p9.position_dodge(0.75)
         against = f" against {names[shown[0]['baseline']]}"[:60] if is_one_baseline else ""
         return (
-            self._style.plot(
+            self.style.plot(
                 frame, self._height(frame), x="row", y="change", shape="variant", group="variant"
             )
             + p9.geom_linerange(
@@ -107,11 +107,11 @@ class Plots:
         levels = [f"{load:g}" for load in sorted({row["load"] for row in rows})]
         for row in rows:
             row["panel"] = f"{row['metric']}\n{row['workload']}"
-        frame = self._style.frame(rows, "panel")
+        frame = self.style.frame(rows, "panel")
         frame["load"] = pd.Categorical([f"{row['load']:g}" for row in rows], levels)
         dodge = p9.position_dodge(0.35)
         panel_rows = -(-frame["panel"].nunique() // 3)
-        plot = self._style.plot(frame, 0.5 + 2.4 * panel_rows, x="load", y="value", group="variant")
+        plot = self.style.plot(frame, 0.5 + 2.4 * panel_rows, x="load", y="value", group="variant")
         return (
             plot
             + p9.stat_summary(fun_y=np.mean, geom="line", position=dodge, show_legend=False)
@@ -144,10 +144,10 @@ class Plots:
         ]
         if not rows:
             return None
-        frame = self._style.frame(rows, "workload")
+        frame = self.style.frame(rows, "workload")
         height = 0.6 + 2.6 * -(-frame["workload"].nunique() // 2)
         return (
-            self._style.plot(frame, height, x="user", y="total")
+            self.style.plot(frame, height, x="user", y="total")
             + p9.geom_path(show_legend=False)
             + p9.geom_point(p9.aes(shape="variant", fill="variant"), size=2.5)
             + p9.geom_text(
@@ -184,9 +184,9 @@ class Plots:
                     ]
         if not rows:
             return None
-        frame = self._style.frame(sorted(rows, key=lambda row: row["rank"]), "panel")
+        frame = self.style.frame(sorted(rows, key=lambda row: row["rank"]), "panel")
         return (
-            self._style.plot(
+            self.style.plot(
                 frame, 0.5 + 1.9 * -(-frame["panel"].nunique() // 3), x="ms", y="share"
             )
             + p9.geom_path(size=0.8)
@@ -211,9 +211,9 @@ class Plots:
         ]
         if not rows:
             return None
-        frame = self._style.frame(rows, "row", "phase")
+        frame = self.style.frame(rows, "row", "phase")
         return (
-            self._style.plot(frame, self._height(frame), x="row", y="share", fill="variant")
+            self.style.plot(frame, self._height(frame), x="row", y="share", fill="variant")
             + p9.geom_col(
                 position=p9.position_dodge(0.8, preserve="single"), width=0.7, show_legend=False
             )
@@ -265,22 +265,22 @@ class Plots:
             offset_s, previous_end = offset_s + seconds, start + seconds
         if not rows:
             return None
-        frame = self._style.frame(rows, "reading")
+        frame = self.style.frame(rows, "reading")
         band = p9.aes(xmin="start", xmax="end", fill="variant")
         return (
-            self._style.plot(
+            self.style.plot(
                 frame, 0.6 + 1.3 * frame["reading"].nunique(), x="minutes", y="value", group="line"
             )
             + p9.geom_rect(
                 band,
-                self._style.frame(spans),
+                self.style.frame(spans),
                 ymin=-np.inf,
                 ymax=np.inf,
                 alpha=0.12,
                 inherit_aes=False,
                 show_legend=False,
             )
-            + p9.geom_line()
+            + p9.geom_line(show_legend=True)
             + p9.expand_limits(y=0)
             + p9.facet_wrap("reading", scales="free_y", ncol=1)
             + p9.labs(x="Time into the study (min)", y="")
@@ -308,7 +308,7 @@ def save_plots(summary: Summary, stored: Stored, folder: Path) -> None:
             plots.telemetry,
         ):
             if plot := make():
-                figure = plot.draw()
+                figure = plots.style.draw(plot)
                 figure.savefig(folder / f"{make.__name__}.png", dpi=130)
                 figure.set_layout_engine("none")  # laid out once is enough
                 figure.savefig(

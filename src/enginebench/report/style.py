@@ -10,6 +10,8 @@ import matplotlib as mpl
 import pandas as pd
 import plotnine as p9
 from matplotlib import font_manager, ft2font
+from matplotlib.figure import Figure
+from matplotlib.text import Text
 
 from enginebench.report.palette import colours, markers
 
@@ -54,16 +56,21 @@ class Style:
         names = list(self.names.values())
         legend_rows = -(-len(names) // 3)
         legend_in = legend_rows * (0.1 + 0.16 * max(name.count("\n") + 1 for name in names))
-        guide = p9.guide_legend(nrow=legend_rows, override_aes={"alpha": 1})
+        # One each: a shared guide would keep only the last scale's keys.
+        guides = {
+            name: p9.guide_legend(nrow=legend_rows, override_aes={"alpha": 1})
+            for name in ("color", "fill", "shape")
+        }
         return (
             p9.ggplot(frame, p9.aes(color="variant", **mapping))
             + p9.scale_color_manual(colours(names), name=" ")
             + p9.scale_fill_manual(colours(names), name=" ")
             + p9.scale_shape_manual(markers(names), name=" ")
-            + p9.guides(color=guide, shape=guide, fill=guide)
+            + p9.guides(**guides)
             + p9.theme_bw(base_size=10)
             + p9.theme(
-                text=p9.element_text(family=self._families),
+                text=p9.element_text(family=_BASE_FONT),
+                legend_text=p9.element_text(ma="left"),
                 figure_size=(WIDTH_IN, height_in + legend_in),
                 legend_position="top",
                 legend_key=p9.element_blank(),
@@ -71,6 +78,13 @@ class Style:
                 panel_grid_minor=p9.element_blank(),
             )
         )
+
+    def draw(self, plot: p9.ggplot) -> Figure:
+        """plotnine would deal a list of fonts out to the labels, so each gets all of them here."""
+        figure = plot.draw()
+        for text in figure.findobj(Text):
+            text.set_fontfamily(self._families)
+        return figure
 
 
 def _fonts_for(text: str) -> tuple[list[str], set[str]]:

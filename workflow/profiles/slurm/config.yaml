@@ -10,5 +10,7 @@ latency-wait: 60
 slurm-init-seconds-before-status-checks: 10
 default-resources:
   slurm_extra: "'--exclusive'"
-  cpus_per_task: -1 # no limit: the study gets every core of its node
+  # Not an MPI job, but this makes the executor skip `srun`, which would hold it to one core.
+  mpi: "'none'"
+  tasks: 1
   mem_mb: 0
