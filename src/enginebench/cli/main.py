@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -23,6 +24,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     split = words.index("--") if "--" in words and words[:1] == ["run"] else len(words)
     arguments = parser.parse_args(words[:split])
     arguments.snakemake = words[split + 1 :]
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a terminal that lacks a name's letters
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         status: int = importlib.import_module(f"enginebench.cli.{arguments.command}").main(
             arguments

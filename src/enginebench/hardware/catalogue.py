@@ -54,8 +54,9 @@ def hardware_problem(hardware: Hardware) -> str | None:
         return "give both peak_tflops and bandwidth_gb_s."
     if hardware.name.lower() in ("auto", "cpu"):
         return None
+    hint = suggest(hardware.name, ["auto", "cpu", *card_names()])
     return (
-        f'"{hardware.name}" is not in the catalogue. {suggest(hardware.name, card_names())} '
+        f'"{hardware.name}" is not in the catalogue. {hint} '
         "Or state peak_tflops and bandwidth_gb_s."
     )
 

@@ -85,6 +85,7 @@ def _decimal_mark(table: Table, lines: list[tuple[int, dict[str, str]]]) -> str:
 
 def _value(name: str, text: str, mark: str) -> Any:
     kind = _KINDS[name]
+    text = text if kind is str else unicodedata.normalize("NFKC", text)
     if name == "started":
         return _moment(text)
     if kind is str or name == "run":
@@ -125,14 +126,18 @@ def _averaged(rows: list[Row]) -> Row:
     return replace(rows[0], **changes)
 
 
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFKC", name).casefold().rstrip(".")
+
+
 def _one_spelling(rows: list[Row]) -> list[Row]:
     """`vLLM` and `vllm` are one name, unless both have the same run of the same cell."""
     first: dict[str, str] = {}
     folded = [
         replace(
             row,
-            variant=first.setdefault(f"v {row.variant.casefold()}", row.variant),
-            workload=first.setdefault(f"w {row.workload.casefold()}", row.workload),
+            variant=first.setdefault(f"v {_folded(row.variant)}", row.variant),
+            workload=first.setdefault(f"w {_folded(row.workload)}", row.workload),
         )
         for row in rows
     ]

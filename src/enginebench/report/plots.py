@@ -186,9 +186,7 @@ class Plots:
             return None
         frame = self.style.frame(sorted(rows, key=lambda row: row["rank"]), "panel")
         return (
-            self.style.plot(
-                frame, 0.5 + 1.9 * -(-frame["panel"].nunique() // 3), x="ms", y="share"
-            )
+            self.style.plot(frame, 0.5 + 1.9 * -(-frame["panel"].nunique() // 3), x="ms", y="share")
             + p9.geom_path(size=0.8)
             + p9.expand_limits(x=0)
             + p9.scale_x_continuous(breaks=lambda limits: list(breaks_extended(4)(limits)))

@@ -34,7 +34,7 @@ class StoredRun:
         return Tables.read(self.folder)
 
     def log(self) -> str:
-        return (self.folder / "server.log").read_text(errors="replace")
+        return (self.folder / "server.log").read_text("utf-8", "replace")
 
 
 @dataclass(frozen=True)

@@ -40,7 +40,7 @@ class Process:
         return self._popen.poll() == 0
 
     def log(self) -> str:
-        return self._log.read_text(errors="replace")
+        return self._log.read_text("utf-8", "replace")
 
     def _family(self) -> list[psutil.Process]:
         members = [p for mark, p in ownership.marked_processes() if mark == self._mark]

@@ -28,6 +28,8 @@ def _tokens(row: dict[str, Any], key: str) -> int:
 
 def _number(row: dict[str, Any]) -> float:
     text = str(row.get("timestamp", ""))
+    if "," in text and not decimal_mark(text):
+        raise ValueError(f'timestamp "{text}" could be thousands or a fraction. Use a point.')
     try:
         return parse_number(text, decimal_mark(text) or ".")
     except ValueError:
@@ -47,6 +49,7 @@ def _burstgpt(row: dict[str, Any]) -> Arrival:
 
 
 def _azure(row: dict[str, Any]) -> Arrival:
+    row = {name.replace("_", ""): text for name, text in row.items()}
     try:
         moment = datetime.fromisoformat(row["timestamp"])
     except ValueError:
@@ -60,6 +63,7 @@ def _azure(row: dict[str, Any]) -> Arrival:
 _CSV_FORMATS = {
     frozenset({"timestamp", "request_tokens", "response_tokens"}): _burstgpt,
     frozenset({"timestamp", "contexttokens", "generatedtokens"}): _azure,
+    frozenset({"timestamp", "context_tokens", "generated_tokens"}): _azure,
 }
 _CSV_COLUMNS = (
     "BurstGPT's columns (Timestamp, Request tokens, Response tokens) or Azure's "
