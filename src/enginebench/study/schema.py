@@ -119,7 +119,7 @@ class Protocol(Section):
     seed: int = 0
     startup_timeout_s: Positive = 900
     request_timeout_s: Positive = 300
-    """How long a request may go without a byte from the server."""
+    """How long a request may go without generated text."""
     cool_to_c: Positive = 60
     """Before each run, wait until the GPU is this cool."""
     cooldown_timeout_s: Annotated[float, Field(ge=0)] = 180

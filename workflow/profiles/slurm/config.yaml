@@ -10,7 +10,6 @@ latency-wait: 60
 slurm-init-seconds-before-status-checks: 10
 default-resources:
   slurm_extra: "'--exclusive'"
-  # Not an MPI job, but this makes the executor skip `srun`, which would hold it to one core.
-  mpi: "'none'"
-  tasks: 1
+  # With this key there, the executor skips `srun`, which would hold the study to one core.
+  mpi: 0
   mem_mb: 0
