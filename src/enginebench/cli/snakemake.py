@@ -43,6 +43,8 @@ def run_snakemake(
         received.append(number)
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(child.pid, stop_with)
+            if len(received) > 1:  # Snakemake can be slow to leave; its steps still clean up
+                child.kill()
 
     before = {number: signal.signal(number, stop) for number in STOP_SIGNALS}
     with child:

@@ -4,7 +4,6 @@ import json
 import re
 import shlex
 import shutil
-import tarfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -103,8 +102,9 @@ def _base(recipe: Recipe, scratch: Path, say: Say) -> Path:
         if not recipe.needs_only_python:
             raise
         building.bootstrap_root(scratch / "root.tar", say)
-        with tarfile.open(scratch / "root.tar") as archive:
-            archive.extractall(scratch / "root", filter="fully_trusted")
+        (scratch / "root").mkdir()
+        unpack = ["tar", "-xpf", str(scratch / "root.tar"), "-C", str(scratch / "root")]
+        run_locally("Unpacking the base image", unpack, say)
         return scratch / "root"
     return scratch / "base.sif"
 
