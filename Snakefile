@@ -1,4 +1,4 @@
-"""Runs one study: config/config.yaml, or the file given with --configfile."""
+# Runs one study: config/config.yaml, or the file given with --configfile.
 
 from snakemake.utils import min_version
 
@@ -13,9 +13,9 @@ include: "workflow/rules/report.smk"
 
 
 rule all:
+    default_target: True
     input:
         study.targets,
-    default_target: True
 
 
 onstart:

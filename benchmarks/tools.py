@@ -83,7 +83,8 @@ def _aiperf(job: Job) -> str:
         f"aiperf profile --model m --tokenizer {job.tokenizer} --url {job.url} --streaming "
         f"--endpoint-type completions --isl {INPUT_TOKENS} --osl {job.tokens} "
         f"--concurrency {job.concurrency} --request-count {job.requests} --ui-type none "
-        f"--no-gpu-telemetry --no-server-metrics --use-server-token-count --artifact-dir {job.folder}"
+        f"--no-gpu-telemetry --no-server-metrics --use-server-token-count "
+        f"--artifact-dir {job.folder}"
     )
 
 

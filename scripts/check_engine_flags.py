@@ -22,7 +22,7 @@ from enginebench.study.source import parse_source
 
 _SETTINGS = (
     "{}",
-    "{dtype: float16, kv_cache_tokens: 24576, kv_dtype: fp8, quantization: fp8, tensor_parallel: 2}",
+    "{dtype: float16, kv_cache_tokens: 9600, kv_dtype: fp8, quantization: fp8, tensor_parallel: 2}",
     "{prefix_cache: true, cuda_graphs: false, chunked_prefill: false}",
 )
 _PARSERS = {

@@ -9,12 +9,13 @@ import signal
 import threading
 import time
 from collections.abc import Callable
+from contextlib import nullcontext
 from pathlib import Path
 
 from enginebench.errors import EnginebenchError, explain_os_error
 from enginebench.plan.execution import Execution, remeasure_note
 from enginebench.plan.jobs import REPORT_RECEIPT, Plan
-from enginebench.plan.locks import machine_lock
+from enginebench.plan.locks import cache_lock, machine_lock
 from enginebench.progress import Progress
 from enginebench.redaction import Redactor, secrets_in
 from enginebench.runtimes.ownership import STOP_SIGNALS, is_gone
@@ -78,6 +79,8 @@ class Step:
         runs = (read_json(self._folder / "summary.json") or {})["runs"]
         if all(run["status"] == "ok" for run in runs):
             remeasure_note(self._folder).unlink(missing_ok=True)
+        elif since := self._plan.execution.since:  # older runs must not stand in for failed ones
+            write_json(remeasure_note(self._folder), {"since": since, "finished": True})
 
 
 def _stop_on_signals_and_with(owner: str) -> None:
@@ -116,11 +119,13 @@ def main() -> int:
     try:
         _stop_on_signals_and_with(execution.owner)
         progress.line(arguments.heading)
-        with machine_lock("step", progress.line):
+        fills_cache = arguments.rule in ("image", "model", "compile")
+        sharing = cache_lock(progress.line) if fills_cache else nullcontext()
+        with machine_lock("step", progress.line), sharing:
             if arguments.rule in ("image", "compile", "measure"):
                 from enginebench.prepare.leftovers import clear_leftovers
 
-                clear_leftovers(progress.line, in_docker=execution.runtime == "docker")
+                clear_leftovers(progress.line)
             variant = list(execution.study.variants)[arguments.variant]
             step = Step(Plan(execution), variant, arguments.run, progress, redact)
             action: Callable[[], None] = getattr(step, arguments.rule)

@@ -193,9 +193,7 @@ def test_the_real_engine_in_docker(lab, proxy):
     summary = lab.summary
     assert [name for name, status in statuses(summary).items() if status == "fail"] == ["cache"]
     assert message(summary, "cache").startswith("cached, same at concurrency 1: ")
-    assert {statuses(summary)[name] for name in ("backend", "lengths", "outputs")} == {
-        "pass"
-    }
+    assert {statuses(summary)[name] for name in ("backend", "lengths", "outputs")} == {"pass"}
     assert [v["read_back"]["quantization"] for v in summary["variants"]] == ["f16", "q8_0", "q8_0"]
     assert {v["parameters"] for v in summary["variants"]} == {134_515_008}
     record = json.loads((lab.out / summary["runs"][0]["folders"][0] / "record.json").read_text())

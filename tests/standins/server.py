@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import itertools
 import json
 import os
 import re
@@ -52,7 +53,9 @@ class Server(ThreadingHTTPServer):
         """Clients hang up on purpose."""
 
     def cached(self, words):
-        shared = (len(os.path.commonprefix([words, old])) for old in self.prompts)
+        shared = (
+            sum(itertools.takewhile(bool, map(str.__eq__, words, old))) for old in self.prompts
+        )
         hit = min(max(shared, default=0), len(words) - 1) if self.settings.cache else 0
         self.prompts.append(words)
         self.hit_tokens += hit

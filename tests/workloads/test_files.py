@@ -1,5 +1,6 @@
 import json
 import random
+from itertools import pairwise
 from statistics import fmean, stdev
 
 import pytest
@@ -93,6 +94,6 @@ def test_arrivals_keep_the_rate_with_their_own_spread(arrival, shape, spread):
     )
     requests = RoundRequests(workload, Scale(Writer(None)), "s", "0", 0, 5000, 10)
     due = [request.due_s for request in requests(0, 1)]
-    gaps = [b - a for a, b in zip(due, due[1:], strict=False)]
+    gaps = [b - a for a, b in pairwise(due)]
     assert (10 * fmean(gaps), 10 * stdev(gaps)) == pytest.approx((1, spread), abs=0.15)
     assert sorted(r.due_s for k in range(2) for r in requests(k, 2)) == due

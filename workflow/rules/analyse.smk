@@ -6,8 +6,8 @@ rule analyse:
         study.marker("analyse"),
     log:
         study.log("analyse"),
+    handover: True
     params:
         step=study.command("analyse"),
-    handover: True
     shell:
         STEP

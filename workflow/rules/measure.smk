@@ -6,8 +6,8 @@ rule measure:
         study.marker("measure"),
     log:
         study.log("measure"),
+    handover: True
     params:
         step=study.command("measure"),
-    handover: True
     shell:
         STEP

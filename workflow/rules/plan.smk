@@ -14,8 +14,8 @@ rule preflight:
         study.marker("preflight"),
     log:
         study.log("preflight"),
+    handover: True
     params:
         step=study.command("preflight"),
-    handover: True
     shell:
         STEP

@@ -6,9 +6,9 @@ rule image:
         study.marker("image"),
     log:
         study.log("image"),
+    handover: True
     params:
         step=study.command("image"),
-    handover: True
     shell:
         STEP
 
@@ -21,9 +21,9 @@ rule model:
         study.marker("model"),
     log:
         study.log("model"),
+    handover: True
     params:
         step=study.command("model"),
-    handover: True
     shell:
         STEP
 
@@ -36,8 +36,8 @@ rule compile:
         study.marker("compile"),
     log:
         study.log("compile"),
+    handover: True
     params:
         step=study.command("compile"),
-    handover: True
     shell:
         STEP

@@ -6,9 +6,9 @@ rule plot:
         study.marker("plot"),
     log:
         study.log("plot"),
+    handover: True
     params:
         step=study.command("plot"),
-    handover: True
     shell:
         STEP
 
@@ -21,8 +21,8 @@ rule report:
         study.marker("report"),
     log:
         study.log("report"),
+    handover: True
     params:
         step=study.command("report"),
-    handover: True
     shell:
         STEP

@@ -134,6 +134,9 @@ def _notes(stored: Stored, evidence: Evidence) -> list[str]:
                 f"{name} was already running and was never restarted: its runs are passes over a "
                 "live server, and show less noise than fresh starts would."
             )
+            served = {record.get("served_model") for record in evidence.good_records(name)}
+            for other in served - {None, variant.model, variant.served_model}:
+                notes.append(f'{name} lists only the model "{other}", so that was measured.')
         if note := bundling_note([row for rows in cells.values() for row in rows]):
             notes.append(f"{name}: {note}")
         batch = variant.settings.max_batch_size

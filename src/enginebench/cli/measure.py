@@ -51,6 +51,8 @@ def main(arguments: argparse.Namespace) -> int:
         warmup=arguments.warmup,
         say=_say,
     )
+    if endpoint.model != arguments.model:
+        result["notes"].append(f'The server lists only "{endpoint.model}", so that was measured.')
     if arguments.save:
         arguments.save.mkdir(parents=True, exist_ok=True)
         tables.write(arguments.save)

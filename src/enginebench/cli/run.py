@@ -62,7 +62,8 @@ def _say(text: str) -> None:
 def _one(execution: Execution, arguments: argparse.Namespace) -> int:
     if execution.runtime_note:
         _say(execution.runtime_note)
-    is_fresh_start = arguments.remeasure and not execution.since
+    note = read_json(remeasure_note(execution.folder)) or {"finished": True}
+    is_fresh_start = arguments.remeasure and note.get("finished")
     if is_fresh_start:
         execution = replace(execution, since=now())
     plan = Plan(execution)

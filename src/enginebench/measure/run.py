@@ -153,7 +153,7 @@ class ServerRun:
             if variant.url or not str(session.probe_error).startswith(_STILL_LOADING):
                 raise StepError(f"its first request failed: {session.probe_error}")
             server.wait_a_moment(timeout_s, self._progress.status)
-        self._record["answered"] = True
+        self._record |= {"answered": True, "served_model": server.endpoint.model}
         if not variant.url:
             self._record["startup_s"] = time.monotonic() - server.started
         server.require_ours()

@@ -1,7 +1,9 @@
 """Clears what a killed execution left behind. Call this only while holding the step lock."""
 
+import os
 import shutil
 from contextlib import suppress
+from pathlib import Path
 
 from enginebench.locations import scratch_root
 from enginebench.measure.gpus import restore_clocks
@@ -9,9 +11,9 @@ from enginebench.runtimes.base import Say
 from enginebench.runtimes.ownership import clear_orphaned_processes
 
 
-def clear_leftovers(say: Say, *, in_docker: bool) -> None:
+def clear_leftovers(say: Say) -> None:
     count = clear_orphaned_processes()
-    if in_docker:
+    if "DOCKER_HOST" in os.environ or Path("/var/run/docker.sock").exists():
         from docker.errors import DockerException
 
         from enginebench.runtimes.docker import DockerRuntime
