@@ -21,6 +21,7 @@ ROOT = Path(__file__).parents[1]
 DATA, STANDINS = ROOT / "tests/data", ROOT / "tests/standins"
 ENGINEBENCH = [sys.executable, "-m", "enginebench"]
 BOUNDLESS = {"peak_tflops": 1e9, "bandwidth_gb_s": 1e9}
+each_signal = pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 
 
 def require(found, what):

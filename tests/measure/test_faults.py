@@ -16,7 +16,7 @@ from enginebench.results.tables import Tables
 from enginebench.study.source import read_source
 from tests.driver import drive
 from tests.standins.server import serving
-from tests.support import is_running, message, statuses, wait_for
+from tests.support import each_signal, is_running, message, statuses, wait_for
 
 
 @pytest.mark.parametrize(
@@ -57,7 +57,7 @@ def hanging_in_b(lab):
     return command
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+@each_signal
 def test_a_signal_during_a_measurement(lab, number):
     command = hanging_in_b(lab)
     family = psutil.Process(command.pid).children(recursive=True)
@@ -101,15 +101,16 @@ def test_a_second_study_waits_for_the_first(lab):
     wait_for(lambda: "c" in lab.new_starts())
 
 
-def test_an_interrupted_compile_never_counts_as_done(gpu_lab):
+@each_signal
+def test_an_interrupted_compile_never_counts_as_done(gpu_lab, number):
     lab = gpu_lab
     lab.study["variants"] = {"t": {"engine": "tensorrt-llm", "backend": "tensorrt"}}
     lab.env["STANDIN_COMPILE_S"] = "600"
     command, journal = lab.start(), lab.folder / "compiles"
     pid = int(wait_for(lambda: journal.exists() and journal.read_text()))
-    command.send_signal(signal.SIGINT)
+    command.send_signal(number)
     command.communicate(timeout=60)
-    assert (is_running(pid), list((lab.folder / "cache/compiled").iterdir())) == (False, [])
+    wait_for(lambda: not is_running(pid) and not list((lab.folder / "cache/compiled").iterdir()))
     lab.env["STANDIN_COMPILE_S"] = "0"
     assert [job["rule"] for job in lab.drive()] == ["compile", "measure"]
 

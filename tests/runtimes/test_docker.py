@@ -14,7 +14,7 @@ from docker.errors import APIError, DockerException
 from enginebench.runtimes.base import Recipe
 from enginebench.runtimes.docker_errors import explain
 from tests.standins.docker_proxy import docker_proxy
-from tests.support import BOUNDLESS, ROOT, STANDINS, message, statuses, wait_for
+from tests.support import BOUNDLESS, ROOT, STANDINS, each_signal, message, statuses, wait_for
 
 pytestmark = pytest.mark.docker
 BASE = "enginebench-test:gpu"
@@ -100,6 +100,9 @@ def test_the_reference_study_through_docker(gpu_lab, gpu_base, proxy):
     lab.drive()
     assert compiles() == 2
 
+    variants["vllm"] |= {"version": "0.35.0", "env": {"STANDIN_VERSION": "0.35.0"}}
+    assert (kinds(lab.drive()), proxy.builds) == ([("image", "vllm"), ("measure", "vllm")], 3)
+
     variants["trtllm-tensorrt"]["env"] = {"STANDIN_BACKEND": "pytorch"}
     variants["sglang"] = {"engine": "sglang", "base_image": gpu_base}
     lab.drive()
@@ -134,29 +137,35 @@ def test_an_image_is_followed_by_measurements_only_if_its_content_changed(
     assert kinds(lab.drive()) == [("image", "a"), ("measure", "a")]
 
 
-def test_ctrl_c_during_a_build_and_a_killed_run_leave_no_container(lab, gpu_base, proxy, docker):
-    def running(word):
-        return [c for c in docker.client.api.containers() if word in c["Command"]]
+def running(docker, word):
+    return [found for found in docker.client.api.containers() if word in found["Command"]]
 
+
+@each_signal
+def test_a_signal_during_a_build_leaves_no_container_and_no_image(lab, gpu_base, proxy, docker, number):
     custom_build(lab, gpu_base, "RUN sleep 597")
     command = lab.start()
-    wait_for(lambda: running("sleep 597"))
-    command.send_signal(signal.SIGINT)
-    assert "Interrupted by SIGINT" in command.communicate(timeout=60)[1]
-    wait_for(lambda: not running("sleep 597"))
+    wait_for(lambda: running(docker, "sleep 597"))
+    command.send_signal(number)
+    errors = command.communicate(timeout=60)[1]
+    assert (f"Interrupted by {number.name}" in errors) == (number != signal.SIGKILL)
+    wait_for(lambda: not running(docker, "sleep 597"))
+    assert "build custom" in lab.run("-n").stdout
 
+
+def test_the_container_of_a_killed_run_is_cleared_by_the_next(lab, gpu_base, proxy, docker):
     lab.study["variants"] = {
         "a": {"command": ["sh", "-c", "sleep 598 # {port}"], "image": gpu_base}
     }
     command = lab.start()
-    wait_for(lambda: running("sleep 598"))
+    wait_for(lambda: running(docker, "sleep 598"))
     for process in [*psutil.Process(command.pid).children(True)[::-1], command]:
         process.kill()
     command.communicate()
-    assert running("sleep 598")
+    assert running(docker, "sleep 598")
     lab.study["variants"]["a"]["command"][2] = "exit 3 # {port}"
     assert "exited with status 3" in lab.run(status=1).stderr
-    assert not running("sleep 598")
+    assert not running(docker, "sleep 598")
 
 
 def test_docker_without_a_gpu_driver_names_the_toolkit(gpu_lab, gpu_base, proxy, docker):

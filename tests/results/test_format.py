@@ -1,0 +1,56 @@
+"""tests/data/format-1 holds real llama.cpp runs. Every later release must open it whole."""
+
+import json
+import shutil
+
+import polars as pl
+import pytest
+
+import enginebench
+from tests.support import DATA, statuses
+
+
+@pytest.fixture
+def copy(tmp_path, monkeypatch):
+    monkeypatch.setattr("socket.socket", lambda *_, **__: pytest.fail("used the network or Docker"))
+    return shutil.copytree(DATA / "format-1", tmp_path / "somewhere [else]")
+
+
+def test_a_copied_folder_rebuilds_its_report_and_gives_the_same_figures(copy, cli):
+    stored = pl.read_csv(copy / "runs.csv", glob=False)
+    assert "Report: " in cli("report", copy)
+    assert "SmolLM2" in (copy / "report.html").read_text()
+    rebuilt = pl.read_csv(copy / "runs.csv", glob=False)
+    for name in ("output_tokens_per_s", "ttft_ms", "tpot_ms", "decode_roofline_pct"):
+        assert rebuilt[name].to_list() == pytest.approx(stored[name].to_list())
+
+
+def test_the_api_gives_frames(copy):
+    results = enginebench.load_results(copy)
+    assert results.runs.select("variant", "run").unique().height == 4
+    measured = results.requests.filter(phase="measured")
+    assert measured.height == results.runs["requests_ok"].sum()
+    assert measured["input_tokens"].unique().to_list() == [32]
+    assert set(results.comparisons["metric"]) == {"output_tokens_per_s", "ttft_ms", "tpot_ms"}
+    assert dict(results.checks["name", "status"].rows())["backend"] == "pass"
+    assert results.rounds.height > 0
+    assert "cpu" in results.telemetry["device"]
+
+
+def test_the_folder_and_its_csv_give_the_same_verdicts(copy, cli):
+    folder, table = (cli("compare", path, "--json") for path in (copy, copy / "runs.csv"))
+    changes = [[c["change_pct"] for c in result["comparisons"]] for result in (folder, table)]
+    assert changes[0] == pytest.approx(changes[1])
+
+
+def test_a_folder_against_its_copy_passes_the_gate(copy, cli):
+    result = cli("compare", DATA / "format-1", copy, "--fail-on-regression", 1, "--json")
+    assert {c["change_pct"] for c in result["comparisons"]} == {0}
+    assert (result["gate"]["passed"], statuses(result)["one-factor"]) == (True, "pass")
+
+
+def test_a_newer_format_is_refused(copy):
+    manifest = json.loads((copy / "manifest.json").read_text())
+    (copy / "manifest.json").write_text(json.dumps(manifest | {"format": 99}))
+    with pytest.raises(enginebench.EnginebenchError, match="Upgrade enginebench"):
+        enginebench.load_results(copy)
