@@ -142,7 +142,9 @@ def running(docker, word):
 
 
 @each_signal
-def test_a_signal_during_a_build_leaves_no_container_and_no_image(lab, gpu_base, proxy, docker, number):
+def test_a_signal_during_a_build_leaves_no_container_and_no_image(
+    lab, gpu_base, proxy, docker, number
+):
     custom_build(lab, gpu_base, "RUN sleep 597")
     command = lab.start()
     wait_for(lambda: running(docker, "sleep 597"))

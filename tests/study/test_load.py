@@ -1,4 +1,5 @@
 import json
+import traceback
 
 import jsonschema
 import pytest
@@ -120,3 +121,59 @@ def test_shipped_studies_load_and_fit_the_shipped_schema(path, cli, tmp_path):
     jsonschema.validate(yaml.safe_load(path.read_text()), schema)
     assert cli("run", path, "-n", "--json", "--results", tmp_path / "r")["jobs"]
     assert not (tmp_path / "r").exists()
+
+
+RICH = {
+    "name": "s",
+    "model": "Qwen/Qwen3-8B",
+    "hardware": {"peak_tflops": 71, "bandwidth_gb_s": 936},
+    "settings": {"context_length": 4096},
+    "variants": {
+        "a": {
+            "engine": "vllm",
+            "version": "0.27.1",
+            "gpus": [0],
+            "args": ["--x"],
+            "env": {"A": "b"},
+        },
+        "b": {"engine": "tensorrt-llm", "settings": {"dtype": "bf16"}, "options": {"k": {"x": 1}}},
+        "c": {"command": ["x", "{port}"], "model": "other/model"},
+        "d": {"url": "http://127.0.0.1:1", "headers": {"A": "b"}},
+        "e": {"engine": "llama.cpp", "quantization": "q8_0"},
+    },
+    "comparisons": [{"baseline": "a", "candidate": "b", "changes": ["engine"]}],
+    "workloads": {
+        "w": {
+            "input_tokens": {"min": 4, "max": 8},
+            "output_tokens": 8,
+            "concurrency": [1],
+            "body": {},
+        },
+        "s": {"input_tokens": 8, "output_tokens": 8, "slo": {"ttft_ms": 9}, "search": {"max": 8}},
+    },
+    "protocol": {"runs": 2},
+    "report": {"title": "t"},
+}
+JUNK = [None, "", "x", "a 'b", "\0", "x" * 300, -1, 1.5, [], [[1]], ["x"], {}, {"x": "y"}]
+
+
+def mutations(node):
+    """Copies with one value, at any depth, replaced by junk."""
+    yield from JUNK
+    if isinstance(node, dict):
+        yield from (node | {key: new} for key in node for new in mutations(node[key]))
+    if isinstance(node, list):
+        yield from ([new, *node[1:]] for new in mutations(node[0]))
+
+
+def test_junk_anywhere_in_a_study_gets_a_message_and_no_traceback(load):
+    assert len(load(json.dumps(RICH)).cells) == 2
+    crashes = []
+    for study in mutations(RICH):
+        try:
+            load(json.dumps(study))
+        except InputError as error:
+            assert "study.yaml" in str(error)
+        except Exception as error:
+            crashes.append(f"{error!r:.60} in {traceback.extract_tb(error.__traceback__)[-1].name}")
+    assert sorted(set(crashes)) == []

@@ -123,7 +123,8 @@ def round_times(cell: Cell, requests: pl.DataFrame) -> list[float]:
     """
     ok = requests.filter(pl.col("e2e_ms").is_not_null())
     part = pl.col("round")
-    if ok["round"].n_unique() == 1 and cell.concurrency and cell.workload.turns == 1:
+    shares_nothing = cell.workload.turns == 1 and not cell.workload.shared_prefix_tokens
+    if ok["round"].n_unique() == 1 and cell.concurrency and shares_nothing:
         size = max(cell.concurrency, ok.height // 8)
         part = pl.col("request") // size
     parts = ok.group_by(part.alias("part")).agg(pl.col("e2e_ms", "^(in|out)put_tokens$").mean())

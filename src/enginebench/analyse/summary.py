@@ -5,12 +5,12 @@ from statistics import fmean
 from typing import Any
 
 from enginebench.analyse.checks import run_checks
-from enginebench.analyse.checks.client import bundling_note
 from enginebench.analyse.checks.factors import differences, facts
 from enginebench.analyse.checks.finding import Check, check_json
-from enginebench.analyse.evidence import Evidence, mean_of
+from enginebench.analyse.evidence import Evidence
 from enginebench.analyse.gather import gather
 from enginebench.analyse.headline import headline
+from enginebench.analyse.notes import bundling_note, search_note
 from enginebench.analyse.verdicts import Result, judge
 from enginebench.results.store import FORMAT
 from enginebench.results.stored import Stored
@@ -145,11 +145,8 @@ def _notes(stored: Stored, evidence: Evidence) -> list[str]:
                 f"{name} serves {batch} requests at a time; at higher loads the rest queue."
             )
         for cell, rows in cells.items():
-            search, load = study.workloads[cell.workload].search, mean_of(rows, "max_load")
-            if search and load == search.max:
-                notes.append(f"{name} met the targets of {cell} at the search's max; raise it.")
-            elif search and load == 0:
-                notes.append(f"{name} missed the targets of {cell} even at the search's min.")
+            if note := search_note(study.workloads[cell.workload], rows):
+                notes.append(f"{name}, {cell}: {note}")
     if count := manifest["repeated_attempts"]:
         notes.append(
             f"{count} earlier attempts failed or were damaged, and are not in these figures."

@@ -7,9 +7,9 @@ import polars as pl
 
 from enginebench.analyse.cells import add_roofline_shares, of_cell, round_times, row_of
 from enginebench.analyse.checks import run_checks
-from enginebench.analyse.checks.client import bundling_note
 from enginebench.analyse.checks.finding import check_json
 from enginebench.analyse.evidence import Evidence, Limit, Row
+from enginebench.analyse.notes import bundling_note, search_note
 from enginebench.client.endpoint import Endpoint
 from enginebench.hardware import nvml
 from enginebench.hardware.machine import visible_gpus
@@ -65,7 +65,8 @@ def measure_once(
     if times := round_times(cell, tables.requests):
         evidence.round_times["", row.cell] = [times]
     checks = [check_json(c) for c in run_checks(evidence) if c.name not in _ONLY_FOR_COMPARISONS]
-    return _figures(row, tables) | {"checks": checks}, raw
+    notes = list(filter(None, [bundling_note([row]), search_note(cell.workload, [row])]))
+    return _figures(row, tables) | {"notes": notes, "checks": checks}, raw
 
 
 def _figures(row: Row, tables: Tables) -> dict[str, Any]:
@@ -100,7 +101,6 @@ def _figures(row: Row, tables: Tables) -> dict[str, Any]:
             "cpu_pct": row.client_cpu_pct,
             "lag_ms": row.client_lag_ms,
         },
-        "notes": [note] if (note := bundling_note([row])) else [],
     }
 
 

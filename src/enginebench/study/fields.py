@@ -34,7 +34,7 @@ def lower(value: Any) -> Any:
 
 
 def aliases(**names: str) -> Callable[[Any], Any]:
-    return lambda value: names.get(lower(value), lower(value))
+    return lambda value: names.get(str(lower(value)), lower(value))
 
 
 def _label(value: str) -> str:

@@ -121,6 +121,8 @@ def user_path(text: str, folder: Path) -> Path:
 def locate_model(text: str, folder: Path) -> str:
     """An absolute path for a model on disk; a hub name as it stands."""
     text = text.strip()
+    if len(max(text.encode().split(b"/"), key=len)) > 255:  # no file has such a name
+        return text
     path = user_path(text, folder)
     looks_local = text.startswith((".", "/", "~")) or (
         text.endswith(".gguf") and text.count("/") < 2

@@ -90,6 +90,8 @@ def _plain(node: yaml.Node, keys: Keys, source: Source, loader: yaml.SafeLoader)
         is_passed_on = len(keys) > 2 and keys[2] in _PASSED_ON
         if node.tag.endswith(":null") or (is_passed_on and not node.tag.endswith(":timestamp")):
             return loader.construct_object(node)
+        if "\0" in node.value:
+            raise ValueError(f"line {node.start_mark.line + 1} holds a NUL character")
         return node.value
     if isinstance(node, yaml.SequenceNode):
         source.lines |= {(*keys, i): item.start_mark.line + 1 for i, item in enumerate(node.value)}

@@ -70,7 +70,7 @@ class Search(Section):
     def _ordered(self) -> Self:
         if self.min >= self.max:
             raise ValueError("min must be below max.")
-        if self.over == "concurrency" and not (self.min.is_integer() and self.max.is_integer()):
+        if self.over == "concurrency" and (self.min % 1 or self.max % 1):
             raise ValueError("a search over concurrency needs whole numbers for min and max.")
         return self
 

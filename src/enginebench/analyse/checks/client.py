@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from enginebench.analyse.checks.finding import Finding
 from enginebench.analyse.evidence import Evidence, Row, mean_of, values
+from enginebench.analyse.notes import bundling_note
 
 _BUSY_PCT = 85
 _LEAST_LAG_MS = 10
-_BUNDLED = 1.5
 _FIX = "Give it free cores (`cpus` on the server, `processes` on the workload) or lower the load."
 
 
@@ -26,12 +26,6 @@ def client(evidence: Evidence) -> Iterator[Finding]:
             message = f"the client used at most {max(loads):.0f}% of a core and kept up."
             message = " ".join(filter(None, [message, bundling_note(rows)]))
             yield Finding("pass", message, variant)
-
-
-def bundling_note(rows: list[Row]) -> str | None:
-    if (size := max(values(rows, "tokens_per_chunk"), default=1)) < _BUNDLED:
-        return None
-    return f"Chunks are bundled, {size:.1f} tokens each, so ITL is per chunk and TPOT per token."
 
 
 def _strain(rows: list[Row]) -> str | None:
