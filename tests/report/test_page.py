@@ -12,7 +12,7 @@ import pytest
 
 from enginebench.cli.main import main
 from enginebench.report.exports import escape_markdown
-from tests.support import Lab, require
+from tests.support import Lab, require, statuses
 
 NAMES = [
     "baseline",
@@ -59,6 +59,7 @@ def test_the_page_holds_everything_and_the_end_of_a_failed_log(report):
     assert (
         len(list(report.out.glob("plots/*.svg"))) == len(list(report.out.glob("plots/*.png"))) == 6
     )
+    assert [statuses(report.summary)[name] for name in ("lengths", "one-factor")] == ["pass"] * 2
     row = report.summary["cells"][0]
     assert row["cost_per_million_tokens"] == pytest.approx(1000 / row["output_tokens_per_s"])
 

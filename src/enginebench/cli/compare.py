@@ -52,7 +52,7 @@ def _apply_limits(evidence: Evidence, arguments: argparse.Namespace) -> None:
         raise InputError("The roofline needs both --model and --hardware. Add the other one.")
     if arguments.model:
         shape, peaks = (
-            model_flag(arguments.model).shape(),
+            model_flag(arguments.model).shape().served_as(None, "auto"),
             peaks_of(hardware_flag(arguments.hardware)),
         )
         roofline = Roofline(shape, peaks, arguments.tensor_parallel)

@@ -107,7 +107,9 @@ def _limit(arguments: argparse.Namespace, endpoint: Endpoint) -> Limit:
         return Limit(unknown="the server is on another machine. Give --hardware")
     if _is_a_model(arguments):
         with suppress(EnginebenchError):
-            shape = model_flag(arguments.tokenizer or arguments.model).shape()
+            shape = (
+                model_flag(arguments.tokenizer or arguments.model).shape().served_as(None, "auto")
+            )
             roofline = Roofline(shape, peaks or peaks_of(hardware_flag("auto")))
             return Limit(roofline, is_assumed=not peaks, is_speculative=arguments.speculative)
     return Limit(

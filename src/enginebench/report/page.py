@@ -7,7 +7,7 @@ from pathlib import Path
 import jinja2
 
 from enginebench.report.palette import colours
-from enginebench.report.tables import Summary, all_tables, duration, number
+from enginebench.report.tables import Summary, all_tables, duration, number, setting_text
 from enginebench.report.terminal import plain
 from enginebench.results.stored import Stored
 
@@ -22,7 +22,12 @@ def render(summary: Summary, stored: Stored) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"duration": duration, "number": number, "shell": shlex.join}
+    environment.filters |= {
+        "duration": duration,
+        "number": number,
+        "shell": shlex.join,
+        "setting": setting_text,
+    }
     failures = [
         {
             "variant": run.variant,

@@ -53,6 +53,12 @@ def duration(seconds: float) -> str:
     return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:,.1f} h"
 
 
+def setting_text(value: Any) -> str:
+    if value is None:
+        return "not set"
+    return " ".join(map(str, value)) if isinstance(value, list) else str(value)
+
+
 def exit_status(summary: Summary) -> int:
     return int(any(check["status"] == "fail" for check in summary["checks"]))
 
@@ -77,9 +83,9 @@ def comparisons(summary: Summary) -> Table:
             c["candidate"],
             label_of(c),
             METRICS[c["metric"]].column,
-            *(c[key] for key in ("baseline_value", "candidate_value", "change_pct")),
-            *(c[key] for key in ("low_pct", "high_pct", "noise_pct")),
             verdict_words(c),
+            *(c[key] for key in ("change_pct", "low_pct", "high_pct", "noise_pct")),
+            *(c[key] for key in ("baseline_value", "candidate_value")),
             *(
                 c[k] if c["verdict"] == "indistinguishable" else None
                 for k in ("detectable_pct", "runs_needed")
@@ -88,16 +94,8 @@ def comparisons(summary: Summary) -> Table:
         for c in summary["comparisons"]
     ]
     signed = ["change %", "95% low", "95% high"]
-    columns = [
-        "baseline",
-        "candidate",
-        "cell",
-        "metric",
-        "baseline mean",
-        "candidate mean",
-        *signed,
-    ]
-    columns += ["noise %", "verdict", "can see %", "runs needed"]
+    columns = ["baseline", "candidate", "cell", "metric", "verdict", *signed, "noise %"]
+    columns += ["baseline mean", "candidate mean", "can see %", "runs needed"]
     formats: dict[str, Callable[[float], str]] = dict.fromkeys(signed, "{:+.1f}".format)
     return Table(
         "Comparisons",
@@ -191,13 +189,7 @@ def settings(summary: Summary) -> Table:
 
     def shown(variant: dict[str, Any], key: str) -> str | None:
         value = variant["settings"].get(key)
-        text = (
-            ""
-            if value is None
-            else " ".join(map(str, value))
-            if isinstance(value, list)
-            else str(value)
-        )
+        text = "" if value is None else setting_text(value)
         mark = (
             " (read back)"
             if key in variant["read_back"]

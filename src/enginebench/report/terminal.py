@@ -48,7 +48,9 @@ def show_table(table: Table) -> None:
 def show_checks(checks: list[dict[str, Any]]) -> None:
     console = _console()
     for check in checks:
-        if check["status"] in ("warn", "fail"):
+        # Why the roofline was skipped is something that the user can mend.
+        is_mendable = (check["name"], check["status"]) == ("roofline", "skipped")
+        if check["status"] in ("warn", "fail") or is_mendable:
             console.print(
                 _text(f"{check['status'].upper()} {check['name']}", _STYLES[check["status"]])
             )

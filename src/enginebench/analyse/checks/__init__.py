@@ -35,7 +35,15 @@ _MOST_SENTENCES = 4
 
 
 def run_checks(evidence: Evidence) -> list[Check]:
-    return [_summarise(name, list(check(evidence))) for name, check in CHECKS.items()]
+    # A variant that never ran is the errors check's news. It does not make other checks incomplete.
+    unmeasured = set(evidence.variants) - {row.variant for row in evidence.rows}
+
+    def matters(finding: Finding) -> bool:
+        return finding.status == "fail" or not unmeasured & {finding.variant, finding.against}
+
+    return [
+        _summarise(name, list(filter(matters, check(evidence)))) for name, check in CHECKS.items()
+    ]
 
 
 def _summarise(name: str, findings: list[Finding]) -> Check:
