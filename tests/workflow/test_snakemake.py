@@ -12,7 +12,8 @@ SNAKEMAKE = [sys.executable, "-m", "snakemake"]
 def test_plain_snakemake_runs_a_configfile_once(lab):
     command = [*SNAKEMAKE, "--configfile", lab.path, "--config", f"results={lab.results}"]
     assert lab.call([*command, "--dag"], cwd=ROOT).stdout.count('"measure') == 2
-    lab.call([*command, "-n"], cwd=ROOT)
+    catalogue = lab.call([*command, "-n", "--snakefile", "workflow/Snakefile"], cwd=ROOT)
+    assert "rule measure:" in catalogue.stdout + catalogue.stderr
     assert lab.new_starts() == []
     assert "Report: " in lab.call(command, cwd=ROOT).stdout
     assert lab.new_starts() == ["a", "b"]
