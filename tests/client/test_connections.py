@@ -1,8 +1,11 @@
 """The client over real sockets, against servers that misbehave."""
 
 import contextlib
+import fcntl
 import socket
 import socketserver
+import sys
+import termios
 import threading
 import time
 
@@ -62,6 +65,21 @@ def test_a_request_that_the_server_read_and_dropped_fails_and_is_not_sent_again(
     with scripted(answer) as (endpoint, taken):
         assert [bool(error) for error in errors_of(endpoint, 6)] == [0, 0, 0, 1, 0, 0]
     assert len(taken) == 6
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="asks Linux what is unacknowledged")
+def test_headers_are_acknowledged_at_once_so_that_nagle_holds_no_token_back():
+    unacknowledged = []
+
+    def answer(connection, _):
+        connection.sendall(CHUNKED)
+        time.sleep(0.015)  # well inside a delayed acknowledgement's 40 ms
+        unacknowledged.append(fcntl.ioctl(connection, termios.TIOCOUTQ, bytes(4)) != bytes(4))
+        return connection.sendall(WHOLE.removeprefix(CHUNKED)) or True
+
+    with scripted(answer) as (endpoint, _):
+        assert errors_of(endpoint, 20) == [None] * 20
+    assert sum(unacknowledged) < 10
 
 
 def test_an_overloaded_server_is_not_retried():

@@ -99,6 +99,11 @@ class Connection:
             self.unsent = self.unsent[self.socket.send(self.unsent) :]
         except BlockingIOError:
             return
+        if sys.platform == "linux":
+            # After a send, Linux delays acknowledgements by 40 ms. A server that leaves Nagle's
+            # algorithm on would hold its first token until its headers are acknowledged.
+            with suppress(OSError):
+                self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
 
     def decrypt(self, data: bytes) -> bytes:
         assert self.tls
