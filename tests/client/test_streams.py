@@ -46,7 +46,9 @@ def framed(writes):
 
 def receive(reads, count=lambda words: len(words.split())):
     exchange = Exchange(Request(0, "", 16, 32), b"", 0, None)
-    exchange.reads += [(ms / 1000, data) for ms, data in reads]
+    for ms, data in reads:
+        exchange.answer.reads.append(data)
+        exchange.answer.arrivals.append(ms / 1000)
     return exchange.outcome(0, count)
 
 

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 from enginebench.client.exchange import Exchange
 
 _SO_TIMESTAMPNS = 35  # Linux; the socket module has no name for it
-READ_BYTES = 16_384
+READ_BYTES = 65_536
 
 
 class Address(NamedTuple):
@@ -35,6 +35,7 @@ class Connection:
         "served",
         "socket",
         "tls",
+        "unparsed_bytes",
         "unsent",
         "watch_every_read",
     )
@@ -50,7 +51,7 @@ class Connection:
         self.exchange: Exchange | None = None
         self.connected = self.ready = False
         self.watch_every_read = True
-        self.served = 0
+        self.served = self.unparsed_bytes = 0
         self.unsent = b""
         self.tls: ssl.SSLObject | None = None
         if context:

@@ -15,12 +15,13 @@ from typing import IO
 from enginebench.client.connection import Address
 from enginebench.client.endpoint import Encoder, tls_context
 from enginebench.client.exchange import CountTokens, Exchange
+from enginebench.client.outcomes import Outcomes
 from enginebench.client.pool import Pool
 from enginebench.client.request import Outcome, Request
 
 _MAX_PREPARED_BYTES = 1 << 30
 _PARSE_SLICE_S = 0.0002
-_EXPIRY_INTERVAL_S = 0.1
+_LONGEST_WAIT_S = 2.0
 _POLL_RESOLUTION_S = 0.0012
 
 
@@ -39,7 +40,7 @@ class Load:
 class Round:
     started: float = 0
     """Unix time."""
-    outcomes: list[Outcome] = field(default_factory=list)
+    outcomes: Outcomes = field(default_factory=Outcomes)
     texts: list[str] = field(default_factory=list)
     cpu_s: float = 0
     cpu_share: float = 0
@@ -99,20 +100,20 @@ class Driver:
         return itertools.chain((pickle.load(spool) for _ in range(count)), encoded)
 
     def _loop(self) -> None:
-        pool, next_expiry, lag_s = self._pool, 0.0, 0.0
+        pool, expiry_s = self._pool, min(self._load.timeout_s / 10, _LONGEST_WAIT_S)
+        next_expiry = perf_counter() + expiry_s
         while True:
             timeout_s = self._dispatch()
             if not (self._in_flight or self._next):
                 break
             if pool.unparsed or self._unreported:
                 timeout_s -= self._parse_a_little()
+            timeout_s = min(timeout_s, next_expiry - perf_counter())
             pool.wait(0 if pool.unparsed or self._unreported else max(timeout_s, 0))
-            lag_s = max(lag_s, pool.lag_s)
             if (now := perf_counter()) > next_expiry:
                 pool.expire(self._load.timeout_s)
-                self._round.lags_ms.append(1000 * lag_s)
-                next_expiry, lag_s = now + _EXPIRY_INTERVAL_S, 0.0
-        self._round.lags_ms.append(1000 * lag_s)
+                next_expiry = now + expiry_s
+        self._round.lags_ms = pool.lags.finish()
         while self._unreported:
             self._report(self._unreported.popleft())
 
@@ -134,7 +135,7 @@ class Driver:
             if (elapsed_s if due_s is None else due_s) >= (self._load.duration_s or float("inf")):
                 self._next = None
             elif due_s is None and self._in_flight >= self._load.connections:
-                return 0 if self._ended else _EXPIRY_INTERVAL_S
+                return 0 if self._ended else _LONGEST_WAIT_S
             elif due_s is not None and due_s > elapsed_s:
                 return self._time_until(due_s - elapsed_s)
             elif now > give_way:
@@ -143,11 +144,11 @@ class Driver:
                 self._send(request, payload, None if due_s is None else self._origin + due_s)
                 self._next = next(self._queue, None)
         self._pool.close_idle()
-        return 0 if self._ended else _EXPIRY_INTERVAL_S
+        return 0 if self._ended else _LONGEST_WAIT_S
 
     def _time_until(self, wait_s: float) -> float:
         if wait_s > _POLL_RESOLUTION_S and not self._ended:
-            return min(wait_s - _POLL_RESOLUTION_S, _EXPIRY_INTERVAL_S)
+            return min(wait_s - _POLL_RESOLUTION_S, _LONGEST_WAIT_S)
         time.sleep(min(wait_s, 0.0002))  # polling rounds up to a millisecond; sleeping does not
         return 0
 
@@ -163,7 +164,7 @@ class Driver:
         if isinstance(history, str):
             history = [{"role": "user", "content": history}]
         (message, output_tokens), *later = request.later_turns
-        reply = {"role": "assistant", "content": "".join(exchange.stream.texts)}
+        reply = {"role": "assistant", "content": "".join(exchange.answer.stream.texts)}
         following = Request(
             request.number,
             [*history, reply, {"role": "user", "content": message}],
@@ -180,7 +181,7 @@ class Driver:
         # The slice grows with the backlog, which bounds memory when there is never a quiet moment.
         backlog = (len(unparsed) + len(unreported)) / (self._in_flight + 1)
         began = perf_counter()
-        until = began + _PARSE_SLICE_S * (1 + backlog)
+        until = began + _PARSE_SLICE_S * (1 + backlog) ** 2
         while (unparsed or unreported) and perf_counter() < until:
             if unparsed:
                 unparsed.popleft().parse()
@@ -192,5 +193,5 @@ class Driver:
         outcome = exchange.outcome(self._origin, self._count)
         self._round.outcomes.append(outcome)
         if self._load.keep_text:
-            self._round.texts.append("".join(exchange.stream.texts))
+            self._round.texts.append("".join(exchange.answer.stream.texts))
         return outcome

@@ -5,6 +5,7 @@ import socket
 import ssl
 from dataclasses import dataclass, field
 from functools import cache
+from http.cookiejar import CookieJar, DefaultCookiePolicy
 from typing import Any
 
 import httpx
@@ -22,6 +23,17 @@ _PATHS = {"completions": "/v1/completions", "chat": "/v1/chat/completions"}
 def tls_context() -> ssl.SSLContext:
     """Verifies certificates, and honours SSL_CERT_FILE."""
     return httpx.create_ssl_context()
+
+
+@cache
+def _questioner(verify: ssl.SSLContext | bool) -> httpx.Client:
+    """Made once, since /metrics is read during rounds. It keeps no connection and no cookie."""
+    return httpx.Client(
+        verify=verify,
+        trust_env=False,
+        limits=httpx.Limits(max_connections=None, max_keepalive_connections=0),
+        cookies=CookieJar(DefaultCookiePolicy(allowed_domains=[])),
+    )
 
 
 @dataclass
@@ -55,13 +67,8 @@ class Endpoint:
     def get(self, path: str, timeout_s: float = 10) -> httpx.Response | None:
         """None where the server does not answer. No proxy is used, as for timed requests."""
         try:
-            return httpx.get(
-                self.at(path),
-                headers=self.headers,
-                timeout=timeout_s,
-                trust_env=False,
-                verify=self._base.scheme == "https" and tls_context(),
-            )
+            client = _questioner(self._base.scheme == "https" and tls_context())
+            return client.get(self.at(path), headers=self.headers, timeout=timeout_s)
         except httpx.HTTPError:
             return None
 

@@ -25,6 +25,7 @@ class Stream:
         self.times = array("d")
         """When each chunk that carries generated text arrived."""
         self.texts: list[str] = []
+        """In parts, of which the first is the first chunk's."""
         self.usage: dict[str, Any] = {}
         self.first_chunk_tokens: int | None = None
         self.finish_reason: str | None = None
@@ -35,9 +36,12 @@ class Stream:
         self._line = b""
         self._unfinished = b""
 
+    @property
+    def awaits_event(self) -> bool:
+        return not (self._line or self._unfinished or self.done)
+
     def feed(self, data: bytes, time: float) -> None:
-        is_between_events = not (self._line or self._unfinished)
-        if is_between_events and data[:5] == b"data:" and data[data.find(b"\n") :] == b"\n\n":
+        if self.awaits_event and data[:5] == b"data:" and data[data.find(b"\n") :] == b"\n\n":
             self._data(data[5:-2], time)  # the usual read: exactly one event
             if not self._unfinished:
                 return
@@ -55,6 +59,15 @@ class Stream:
                 self.error = self.error or error_message(line[6:])
             elif not line.startswith((b":", b"event:", b"id:", b"retry:")):
                 self.stray = (self.stray + line)[:2000]
+
+    def add(self, texts: list[str], times: array) -> None:
+        """Events that were read elsewhere and carry only text. An empty one has no time."""
+        parts = filter(None, texts)
+        if times and not self.texts:
+            self.texts.append(next(parts))
+        if rest := "".join(parts):
+            self.texts.append(rest)
+        self.times += times
 
     def close(self, time: float) -> None:
         """The last line needs no line end."""

@@ -2,10 +2,12 @@
 
 from array import array
 from collections.abc import Callable
-from itertools import pairwise
 
-from enginebench.client.events import Stream, count_in, error_message
-from enginebench.client.framing import FramingError, Response
+import numpy as np
+
+from enginebench.client.answer import Answer
+from enginebench.client.events import count_in, error_message
+from enginebench.client.framing import FramingError
 from enginebench.client.request import Outcome, Request
 
 CountTokens = Callable[[str], int]
@@ -14,51 +16,25 @@ _FEW_TOKENS = 4
 
 
 class Exchange:
-    __slots__ = (
-        "_pieces",
-        "due",
-        "ended",
-        "failure",
-        "payload",
-        "reads",
-        "request",
-        "response",
-        "sent",
-        "stream",
-    )
+    __slots__ = ("answer", "due", "ended", "failure", "payload", "request", "sent")
 
     def __init__(self, request: Request, payload: bytes, now: float, due: float | None) -> None:
         self.request, self.payload = request, payload
         self.sent = self.ended = now
         self.due = due
-        self.reads: list[tuple[float, bytes]] = []
-        self.response, self.stream = Response(), Stream()
+        self.answer = Answer()
         self.failure: str | None = None
-        self._pieces: list[tuple[float, bytes]] = []
-
-    @property
-    def unframed_reads(self) -> int:
-        return len(self._pieces)
-
-    def unframe(self) -> None:
-        """Enough work to tell whether the answer is complete."""
-        feed = self.response.feed
-        try:
-            self._pieces += [(time, feed(data)) for time, data in self.reads]
-        except FramingError as error:
-            self.failure = str(error)
-        self.reads.clear()
 
     def parse(self) -> None:
-        self.unframe()
-        feed = self.stream.feed
-        for time, data in self._pieces:
-            feed(data, time)
-        self._pieces.clear()
+        try:
+            if self.answer.reads:
+                self.answer.parse()
+        except FramingError as error:
+            self.failure = str(error)
 
     def outcome(self, origin: float, count: CountTokens | None) -> Outcome:
         self.parse()
-        request, stream = self.request, self.stream
+        request, stream = self.request, self.answer.stream
         stream.close(self.ended)
         start = self.sent if self.due is None else self.due
         outcome = Outcome(
@@ -81,14 +57,15 @@ class Exchange:
         outcome.end_s = times[-1] - origin
         outcome.ttft_ms = 1000 * (times[0] - start)
         outcome.e2e_ms = 1000 * (times[-1] - start)
-        outcome.itl_ms = array("f", [1000 * (b - a) for a, b in pairwise(times)])
+        arrivals = np.frombuffer(times)
+        outcome.itl_ms = array("f", (1000 * (arrivals[1:] - arrivals[:-1])).astype("f").tobytes())
         if outcome.output_tokens and len(times) > 1:
             later = outcome.output_tokens - self._first_chunk_tokens(outcome.output_tokens, count)
             outcome.tpot_ms = 1000 * (times[-1] - times[0]) / later if later > 0 else None
         return outcome
 
     def _error(self) -> str | None:
-        stream, status = self.stream, self.response.status
+        stream, status = self.answer.stream, self.answer.response.status
         if status > 200:
             return f"HTTP {status}: {stream.error or error_message(stream.stray)}".rstrip(": ")
         if self.failure and not stream.done and not stream.error:
@@ -106,24 +83,24 @@ class Exchange:
         return None
 
     def _count(self, outcome: Outcome, count: CountTokens | None) -> None:
-        usage = self.stream.usage
+        usage = self.answer.stream.usage
         outcome.input_tokens = count_in(usage, "prompt_tokens") or None
         outcome.cached_tokens = count_in(usage.get("prompt_tokens_details"), "cached_tokens")
         if reported := count_in(usage, "completion_tokens"):
             outcome.output_tokens, outcome.counted_by = reported, "server"
         elif count:
-            outcome.output_tokens = count("".join(self.stream.texts))
+            outcome.output_tokens = count("".join(self.answer.stream.texts))
             outcome.input_tokens = outcome.input_tokens or self.request.input_tokens
             outcome.counted_by = "tokenizer"
 
     def _first_chunk_tokens(self, total: int, count: CountTokens | None) -> int:
         """From the chunk's own usage, or else from its share of the text."""
-        texts = self.stream.texts
-        most = max(total - len(texts) + 1, 1)
-        stated = self.stream.first_chunk_tokens
+        texts, chunks = self.answer.stream.texts, len(self.answer.stream.times)
+        most = max(total - chunks + 1, 1)
+        stated = self.answer.stream.first_chunk_tokens
         if stated and stated <= most:
             return stated
-        if most == 1 or (count is None and total < _BUNDLED * len(texts)):
+        if most == 1 or (count is None and total < _BUNDLED * chunks):
             return 1
         size = count or len
         share = size(texts[0]) / max(size("".join(texts)), 1)

@@ -27,6 +27,10 @@ class Response:
     def allows_reuse(self) -> bool:
         return self.complete and b"close" not in self.headers.get(b"connection", b"")
 
+    @property
+    def is_between_chunks(self) -> bool:
+        return self.chunked and self.status >= 200 and not (self._left or self._buffer)
+
     def feed(self, data: bytes) -> bytes:
         """The part of the body that these bytes add."""
         if self._buffer:

@@ -13,14 +13,16 @@ from collections import deque
 from collections.abc import Callable
 from time import perf_counter
 
+from enginebench.client.clock import Lags, wall_clock_offset
 from enginebench.client.connection import READ_BYTES, Address, Connection
 from enginebench.client.exchange import Exchange
 
 _unpack_time = struct.Struct("qq").unpack
-_READS_PER_PARSE = 32
-_PAUSE_OF_GAP, _PAUSE_OF_REQUEST, _LONGEST_PAUSE_S = 0.25, 0.002, 0.002
+_BYTES_PER_PARSE = 16_384
+_CLOCK_JUMP_S = 5e-5
 _READ, _WRITE = select.POLLIN, select.POLLIN | select.POLLOUT
 _HAS_EPOLL = hasattr(select, "epoll")
+_POLL_UNITS = 1 if _HAS_EPOLL else 1000
 
 
 class Pool:
@@ -38,11 +40,10 @@ class Pool:
         self._reuse_is_proved = False
         self._reuse = True
         self.unparsed: deque[Exchange] = deque()
-        """Exchanges with enough reads to be worth parsing when there is a moment."""
-        self.lag_s = 0.0
-        """The longest that bytes waited for the client in the latest `wait`."""
-        self._gap_s = 0.0
-        self._pause_s = 0.0
+        """An entry for each batch of bytes that is worth parsing when there is a moment."""
+        self.lags = Lags()
+        self._offset = wall_clock_offset()
+        self._has_news = False
 
     def open_ahead(self, count: int, timeout_s: float) -> None:
         for _ in range(count):
@@ -54,6 +55,7 @@ class Pool:
         deadline = perf_counter() + timeout_s
         while perf_counter() < deadline and not all(c.ready for c in self._idle.values()):
             self.wait(0.01)
+        self.lags = Lags()
 
     def close_idle(self) -> None:
         for connection in list(self._idle.values()):
@@ -72,6 +74,7 @@ class Pool:
             self._end(exchange, f"could not connect: {error.strerror or error}")
             return
         connection.exchange, connection.watch_every_read = exchange, True
+        connection.unparsed_bytes = 0
         if connection.ready:
             try:
                 connection.write(exchange.payload)
@@ -87,7 +90,7 @@ class Pool:
         for connection in list(self._connections.values()):
             if not (exchange := connection.exchange):
                 continue
-            times = exchange.stream.times
+            times = exchange.answer.stream.times
             if len(times) > 10 * exchange.request.output_tokens + 1000:
                 self._finish(connection, "the server ignores max_tokens")
             elif now - (times[-1] if times else exchange.sent) > timeout_s:
@@ -96,92 +99,75 @@ class Pool:
                     self._finish(connection, f"timed out: no generated text for {timeout_s:g} s")
 
     def wait(self, timeout_s: float) -> None:
-        """Take in whatever arrives within the time."""
+        """Take in what arrives, until the time is up or the caller has something to do."""
         while self._closed:  # not earlier, or a number could be reused within one batch of events
             self._closed.pop().socket.close()
-        if 0 < self._pause_s < timeout_s:
-            time.sleep(self._pause_s)
-            timeout_s -= self._pause_s
-        events = self._poller.poll(timeout_s if _HAS_EPOLL else 1000 * timeout_s)
-        now = oldest = perf_counter()
-        # The kernel stamps on the wall clock, which can jump; this ties it to the steady one.
-        wall_ns = time.time_ns()
-        if perf_counter() - now > 2e-5:  # interrupted between the two readings
-            now, wall_ns = perf_counter(), time.time_ns()
-        connections, unparsed = self._connections, self.unparsed
-        latest, gap_s = None, 0.0
-        for fd, _ in events:
-            if not (connection := connections.get(fd)):
-                continue
-            exchange = connection.exchange
-            if connection.unsent or not connection.ready:
-                self._advance(connection)
-                continue
-            try:
-                data, stamp, _, _ = connection.socket.recvmsg(READ_BYTES, 32)
-                if not data:
-                    self._lost(connection, None)
+        poll, connections, lags = self._poller.poll, self._connections, self.lags
+        deadline = perf_counter() + timeout_s
+        self._has_news = False
+        while True:
+            events = poll(timeout_s * _POLL_UNITS)
+            now = oldest = perf_counter()
+            # The kernel stamps on the wall clock, which can jump.
+            if not -_CLOCK_JUMP_S < time.time() - now - self._offset < _CLOCK_JUMP_S:
+                self._offset = wall_clock_offset()
+            for fd, _ in events:
+                if not (connection := connections.get(fd)):
                     continue
-                if connection.tls and not (data := connection.decrypt(data)):
+                if connection.unsent or not connection.ready:
+                    self._advance(connection)
                     continue
-            except BlockingIOError:
-                continue
-            except OSError as error:
-                self._lost(connection, error)
-                continue
-            if exchange is None:
-                self._drop(connection)
-                continue
-            arrived = -1.0
-            if stamp:
-                seconds, nanoseconds = _unpack_time(stamp[0][2])
-                arrived = now + (seconds * 1_000_000_000 + nanoseconds - wall_ns) * 1e-9
-            if not exchange.ended <= arrived < now + 1:
-                arrived = max(exchange.ended, now) if stamp else perf_counter()
-            elif not connection.watch_every_read:
-                latest, gap_s = exchange, arrived - exchange.ended
-            if arrived < oldest:
-                oldest = arrived
-            exchange.ended = arrived
-            reads = exchange.reads
-            reads.append((arrived, data))
-            if connection.watch_every_read or data[-4:] == b"\r\n\r\n" or len(data) < 4:
-                self._see_if_complete(connection, exchange, data)
-            elif len(reads) == _READS_PER_PARSE:
-                unparsed.append(exchange)
-        self.lag_s = perf_counter() - oldest if events else 0.0
-        if latest:
-            self._plan_pause(gap_s, latest.request.output_tokens)
-        elif not events and timeout_s:
-            self._pause_s = 0
+                try:
+                    data, stamp, _, _ = connection.socket.recvmsg(READ_BYTES, 32)
+                    if not data:
+                        self._lost(connection, None)
+                        continue
+                    if connection.tls and not (data := connection.decrypt(data)):
+                        continue
+                except BlockingIOError:
+                    continue
+                except OSError as error:
+                    self._lost(connection, error)
+                    continue
+                if (exchange := connection.exchange) is None:
+                    self._drop(connection)
+                    continue
+                if stamp:
+                    seconds, nanoseconds = _unpack_time(stamp[0][2])
+                    arrived = seconds - self._offset + nanoseconds * 1e-9
+                    if not exchange.ended <= arrived < now + 1:
+                        arrived = max(exchange.ended, now)
+                    elif arrived < oldest:
+                        oldest = arrived
+                else:
+                    arrived = perf_counter()
+                exchange.ended = arrived
+                answer = exchange.answer
+                answer.reads.append(data)
+                answer.arrivals.append(arrived)
+                connection.unparsed_bytes += len(data)
+                if connection.unparsed_bytes > _BYTES_PER_PARSE:
+                    self._offer(connection, exchange)
+                if connection.watch_every_read or data.endswith(b"\r\n\r\n") or len(data) < 4:
+                    self._see_if_complete(connection, exchange)
+            if now - oldest > lags.longest_s or now > lags.period_end:
+                lags.note(now, now - oldest)
+            if self._has_news or (timeout_s := deadline - now) <= 0:
+                return
 
-    def _plan_pause(self, gap_s: float, tokens: int) -> None:
-        """Waking up costs more than reading, so with many streams the loop lets reads gather.
+    def _offer(self, connection: Connection, exchange: Exchange) -> None:
+        batches, connection.unparsed_bytes = divmod(connection.unparsed_bytes, _BYTES_PER_PARSE)
+        self.unparsed += [exchange] * batches
+        self._has_news = True
 
-        The kernel has stamped them, so this costs no accuracy while the pause is well under the
-        gap between one stream's chunks. It is also a negligible part of a request's duration,
-        since it can delay the next request by that much.
-        """
-        # Falls fast and rises slowly, to follow the shorter gaps.
-        self._gap_s = min(self._gap_s * 1.02 + 1e-5, (self._gap_s + gap_s) / 2)
-        pause_s = min(
-            self._gap_s * min(_PAUSE_OF_GAP, _PAUSE_OF_REQUEST * tokens), _LONGEST_PAUSE_S
-        )
-        streams = len(self._connections) - len(self._idle)
-        self._pause_s = pause_s if streams * pause_s > 2 * self._gap_s else 0
-
-    def _see_if_complete(self, connection: Connection, exchange: Exchange, data: bytes) -> None:
-        exchange.unframe()
-        response = exchange.response
+    def _see_if_complete(self, connection: Connection, exchange: Exchange) -> None:
+        exchange.parse()
+        response = exchange.answer.response
         # A chunked answer can only end on a blank line, so other reads need no look.
         connection.watch_every_read = not response.chunked
-        if response.ends_with_connection and b"[DONE]" in data:
-            exchange.parse()
-        is_done = response.ends_with_connection and exchange.stream.done
+        is_done = response.ends_with_connection and exchange.answer.stream.done
         if response.complete or exchange.failure or is_done:
             self._finish(connection, exchange.failure)
-        elif exchange.unframed_reads >= _READS_PER_PARSE:
-            self.unparsed.append(exchange)
 
     def _open(self) -> Connection:
         connection = Connection(self._address, self._context)
@@ -199,21 +185,22 @@ class Pool:
             self._lost(connection, error)
             return
         self._poller.modify(connection.fd, _WRITE if connection.unsent else _READ)
+        self._has_news |= connection.ready and not was_ready
 
     def _lost(self, connection: Connection, error: OSError | None) -> None:
         exchange = connection.exchange
         if exchange is None:
             self._drop(connection)
             return
-        exchange.unframe()
-        if not exchange.response.status and self._was_stale(connection, error):
+        exchange.parse()
+        if not exchange.answer.response.status and self._was_stale(connection, error):
             self._reuse = self._reuse and self._reuse_is_proved
             self._drop(connection)
             self.close_idle()
             self.send(exchange)
         elif not connection.ready:
             self._finish(connection, f"could not connect: {error and (error.strerror or error)}")
-        elif error is None and exchange.response.ends_with_connection:
+        elif error is None and exchange.answer.response.ends_with_connection:
             self._finish(connection, None)
         else:
             self._finish(connection, "the server closed the connection before the answer ended")
@@ -230,7 +217,7 @@ class Pool:
     def _finish(self, connection: Connection, failure: str | None) -> None:
         exchange, connection.exchange = connection.exchange, None
         assert exchange
-        if failure is None and self._reuse and exchange.response.allows_reuse:
+        if failure is None and self._reuse and exchange.answer.response.allows_reuse:
             self._reuse_is_proved |= connection.served > 0
             connection.served += 1
             self._idle[connection.fd] = connection
@@ -241,6 +228,7 @@ class Pool:
     def _end(self, exchange: Exchange, failure: str | None) -> None:
         if failure:
             exchange.failure, exchange.ended = failure, perf_counter()
+        self._has_news = True
         self._on_end(exchange)
 
     def _drop(self, connection: Connection) -> None:

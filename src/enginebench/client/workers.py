@@ -67,7 +67,7 @@ def run_round(
         rounds = list(pool.imap_unordered(_work, tasks))
     merged = Round(min(part.started for part in rounds))
     for part in rounds:
-        merged.outcomes += part.outcomes
+        merged.outcomes.extend(part.outcomes)
         merged.lags_ms += part.lags_ms
         merged.cpu_s += part.cpu_s
         merged.cpu_share = max(merged.cpu_share, part.cpu_share)

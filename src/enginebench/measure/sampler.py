@@ -11,7 +11,8 @@ from enginebench.hardware.cpu import clock_mhz
 from enginebench.hardware.nvml import Gpu
 from enginebench.measure.metrics import GAUGES, EngineMetrics
 
-_DEVICE_INTERVAL_S = 0.25
+_GPU_INTERVAL_S = 0.25
+_CPU_INTERVAL_S = 1.0  # a reading costs the engine's cores a millisecond, and load is an average
 _ENGINE_INTERVAL_S = 1.0
 
 
@@ -22,10 +23,11 @@ class Sampler:
         self._gpus = gpus
         self._position: dict[str, Any] = {"phase": "startup"}
         self._stopping = threading.Event()
+        interval_s = _GPU_INTERVAL_S if gpus else _CPU_INTERVAL_S
         # Apart, so that a server that is slow to answer leaves no gap in the GPU's log.
         self._threads = [
             threading.Thread(target=self._repeat, args=pair, daemon=True)
-            for pair in ((self.sample, _DEVICE_INTERVAL_S), (self._engine, _ENGINE_INTERVAL_S))
+            for pair in ((self.sample, interval_s), (self._engine, _ENGINE_INTERVAL_S))
         ]
 
     def __enter__(self) -> Self:

@@ -64,8 +64,9 @@ class Session:
         load = Load(1, 1, timeout_s=self.endpoint.timeout_s, keep_text=True)
         encode = Encoder(self.endpoint, workload.route, workload.body)
         result = Driver(self._address, encode, load, None).run([Request(0, prompt, tokens)])
-        self.probe_error = self._redact(result.outcomes[0].error)
-        return result.outcomes[0], result.texts[0]
+        (outcome,) = result.outcomes
+        self.probe_error = self._redact(outcome.error)
+        return outcome, result.texts[0]
 
     def fresh_prompt(self, writer: Writer, tokens: int) -> str:
         self._probes += 1
@@ -141,12 +142,15 @@ class Session:
             if name in after
         }
         row = labels | counters | {"load": cell.rate or cell.concurrency}
-        self._rounds.append(row | {"template_tokens": scale.overhead} | _summary(result))
-        self._pace[key] = len(result.outcomes) / max(self._rounds[-1]["window_s"], 1e-3)
-        for outcome in result.outcomes:
-            outcome.error = outcome.error and self._redact(outcome.error)
-        self._requests.append(requests_table(result.outcomes, **labels))
-        return self._requests[-1]
+        timings = requests_table(map(self._redacted, result.outcomes), **labels)
+        self._requests.append(timings)
+        self._rounds.append(row | {"template_tokens": scale.overhead} | _summary(result, timings))
+        self._pace[key] = timings.height / max(self._rounds[-1]["window_s"], 1e-3)
+        return timings
+
+    def _redacted(self, outcome: Outcome) -> Outcome:
+        outcome.error = outcome.error and self._redact(outcome.error)
+        return outcome
 
     def mark_last_round(self, *, met_targets: bool) -> None:
         self._rounds[-1]["met_targets"] = met_targets
@@ -177,12 +181,12 @@ class Session:
         return Load(cell.concurrency, prepared, workload.duration_s, timeout_s)
 
 
-def _summary(result: Round) -> dict[str, Any]:
-    start = min(outcome.start_s for outcome in result.outcomes)
+def _summary(result: Round, timings: pl.DataFrame) -> dict[str, Any]:
+    start, end = timings.select(pl.col("start_s").min(), pl.col("end_s").max()).row(0)
     lags = result.lags_ms
     return {
         "started": result.started + start,
-        "window_s": max(outcome.end_s for outcome in result.outcomes) - start,
+        "window_s": end - start,
         "client_cpu_s": result.cpu_s,
         "client_cpu_share": result.cpu_share,
         "client_lag_ms": statistics.quantiles(lags, n=4, method="inclusive")[2]

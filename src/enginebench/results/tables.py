@@ -1,10 +1,12 @@
 """The raw tables of a measurement, as they are stored in Parquet."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from enginebench.client.request import Outcome
@@ -67,26 +69,36 @@ SCHEMAS: dict[str, dict[str, Any]] = {
         "kv_use": pl.Float64,
     },
 }
-_ROWS_AT_ONCE = 256
+_ROWS_AT_ONCE, _GAPS_AT_ONCE = 1024, 1 << 20
+_SCALARS = [field.name for field in fields(Outcome) if field.name != "itl_ms"]
 
 
 def table(name: str, rows: Sequence[dict[str, Any]] = ()) -> pl.DataFrame:
     return pl.DataFrame(rows, schema=SCHEMAS[name])
 
 
-def requests_table(outcomes: list[Outcome], **labels: Any) -> pl.DataFrame:
-    """Empties the list as it goes, so that the timings are never in memory twice."""
+def requests_table(outcomes: Iterable[Outcome], **labels: Any) -> pl.DataFrame:
+    """Built part by part, so that the timings are never in memory twice."""
     parts = [table("requests")]
-    while outcomes:
-        rows = [
-            {field.name: getattr(outcome, field.name) for field in fields(Outcome)}
-            | labels
-            | {"itl_ms": outcome.itl_ms.tolist()}
-            for outcome in outcomes[:_ROWS_AT_ONCE]
-        ]
-        del outcomes[:_ROWS_AT_ONCE]
-        parts.append(table("requests", rows))
-    return pl.concat(parts, rechunk=False)
+    batch: list[Outcome] = []
+    gaps = 0
+    for outcome in outcomes:
+        batch.append(outcome)
+        gaps += len(outcome.itl_ms)
+        if len(batch) == _ROWS_AT_ONCE or gaps > _GAPS_AT_ONCE:
+            parts.append(_part(batch, labels))
+            batch, gaps = [], 0
+    return pl.concat([*parts, _part(batch, labels)] if batch else parts, rechunk=False)
+
+
+def _part(outcomes: list[Outcome], labels: dict[str, Any]) -> pl.DataFrame:
+    gaps = [outcome.itl_ms for outcome in outcomes]
+    counts = np.array([len(each) for each in gaps])
+    flat = pl.lit(pl.Series(np.frombuffer(b"".join(gaps), np.float32))).implode()
+    lists = flat.list.slice(pl.lit(counts.cumsum() - counts), pl.lit(counts))
+    columns = {name: [label] * len(outcomes) for name, label in labels.items()}
+    columns |= {name: list(map(attrgetter(name), outcomes)) for name in _SCALARS}
+    return pl.DataFrame(columns | {"itl_ms": pl.select(lists).to_series()}, SCHEMAS["requests"])
 
 
 @dataclass(frozen=True)
