@@ -11,6 +11,7 @@ import time
 
 import pytest
 
+from enginebench.client.clock import Lags
 from enginebench.client.driver import Driver, Load
 from enginebench.client.endpoint import Encoder, Endpoint
 from enginebench.client.request import Request
@@ -132,3 +133,25 @@ def test_an_open_loop_counts_latency_from_when_a_request_was_due():
         driver = Driver(endpoint.address(), Encoder(endpoint, "chat", {}), Load(2, 0), None)
         late = next(o for o in driver.run(stalling()).outcomes if o.request == 1)
     assert late.ttft_ms >= late.send_delay_ms >= 290
+
+
+@pytest.mark.parametrize("jump_s", [-3600, 3600])
+def test_a_jump_of_the_wall_clock_is_not_a_latency(jump_s, monkeypatch):
+    def answer(connection, number):
+        if number == 2:
+            monkeypatch.setattr(time, "time", lambda real=time.time: real() + jump_s)
+        time.sleep(0.02)
+        return connection.sendall(WHOLE) or True
+
+    with scripted(answer) as (endpoint, _):
+        driver = Driver(endpoint.address(), Encoder(endpoint, "chat", {}), Load(1, 3), None)
+        outcomes = driver.run(Request(i, "a", 1) for i in range(3)).outcomes
+    assert [19 < outcome.ttft_ms < 60_000 for outcome in outcomes] == [True] * 3
+
+
+def test_a_stall_counts_as_lag_in_every_period_that_it_covers():
+    lags = Lags()
+    start = lags.period_end - 0.1
+    lags.note(start + 0.05, 0.001)
+    lags.note(start + 0.55, 0.3)
+    assert list(lags.finish()) == pytest.approx([1, 0, 300, 300, 300, 300])

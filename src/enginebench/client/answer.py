@@ -22,6 +22,15 @@ class Answer:
         self._template: Template | None = None
         self._fruitless = 0
 
+    @property
+    def has_plainly_ended(self) -> bool:
+        """Known without parsing, so that the next request need not wait for it.
+
+        These bytes end a chunked body. Inside one they would be a line "0", which no event has.
+        """
+        is_stream = self.response.chunked and self.response.status == 200
+        return is_stream and b"".join(self.reads[-2:]).endswith(b"\n\r\n0\r\n\r\n")
+
     def parse(self) -> None:
         """Raises `FramingError`."""
         data, read_ends = b"".join(self.reads), list(accumulate(map(len, self.reads)))

@@ -25,7 +25,8 @@ class Response:
 
     @property
     def allows_reuse(self) -> bool:
-        return self.complete and b"close" not in self.headers.get(b"connection", b"")
+        """Once the answer has ended."""
+        return not (self.ends_with_connection or b"close" in self.headers.get(b"connection", b""))
 
     @property
     def is_between_chunks(self) -> bool:

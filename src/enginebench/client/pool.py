@@ -161,6 +161,9 @@ class Pool:
         self._has_news = True
 
     def _see_if_complete(self, connection: Connection, exchange: Exchange) -> None:
+        if exchange.answer.has_plainly_ended:
+            self._finish(connection, None)
+            return
         exchange.parse()
         response = exchange.answer.response
         # A chunked answer can only end on a blank line, so other reads need no look.
