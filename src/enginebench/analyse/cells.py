@@ -33,7 +33,9 @@ def of_cell(tables: Tables, key: str) -> Tables:
 
 
 def row_of(variant: str, run: int, cell: Cell, tables: Tables) -> Row:
-    requests, rounds = tables.requests, tables.rounds.filter(phase="measured")
+    gaps = pl.col("itl_ms").list  # reduced first, or the filter would copy them all
+    requests = tables.requests.with_columns(gaps=gaps.len(), gaps_ms=gaps.sum()).drop("itl_ms")
+    rounds = tables.rounds.filter(phase="measured")
     ok, window_s = requests.filter(_OK), float(rounds["window_s"].sum())
     row = Row(variant, run, cell.name, cell.concurrency, rate=cell.rate, **_request_figures(ok))
     row.requests_ok, row.requests_failed = ok.height, requests.height - ok.height
@@ -67,7 +69,7 @@ def _total(column: pl.Series) -> float | None:
 
 def _request_figures(ok: pl.DataFrame) -> dict[str, Any]:
     c = pl.col
-    gaps = c("itl_ms").list.len()
+    gaps = c("gaps")
     asked_in, asked_out = c("asked_input_tokens"), c("asked_output_tokens")
     return ok.select(
         c("ttft_ms", "tpot_ms", "e2e_ms").mean(),
@@ -78,7 +80,7 @@ def _request_figures(ok: pl.DataFrame) -> dict[str, Any]:
             c(f"{name}_ms").quantile(0.99, "linear").alias(f"{name}_p99_ms")
             for name in ("ttft", "tpot", "e2e", "send_delay")
         ),
-        itl_ms=pl.when(gaps.sum() > 0).then(c("itl_ms").list.sum().cast(float).sum() / gaps.sum()),
+        itl_ms=pl.when(gaps.sum() > 0).then(c("gaps_ms").cast(float).sum() / gaps.sum()),
         ttft_min_ms=c("ttft_ms").min(),
         ttft_p50_ms=c("ttft_ms").median(),
         short_outputs=(c("output_tokens") < asked_out).sum(),
@@ -121,7 +123,8 @@ def round_times(cell: Cell, requests: pl.DataFrame) -> list[float]:
 
     A single sustained round is cut into waves of requests instead.
     """
-    ok = requests.filter(pl.col("e2e_ms").is_not_null())
+    needed = requests.select("round", "request", "e2e_ms", "input_tokens", "output_tokens")
+    ok = needed.drop_nulls("e2e_ms")
     part = pl.col("round")
     shares_nothing = cell.workload.turns == 1 and not cell.workload.shared_prefix_tokens
     if ok["round"].n_unique() == 1 and cell.concurrency and shares_nothing:

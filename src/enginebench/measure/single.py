@@ -2,12 +2,12 @@
 
 from typing import Any
 
-import numpy as np
 import polars as pl
 
 from enginebench.analyse.cells import add_roofline_shares, of_cell, round_times, row_of
 from enginebench.analyse.checks import run_checks
 from enginebench.analyse.checks.finding import check_json
+from enginebench.analyse.distribution import distribution
 from enginebench.analyse.evidence import Evidence, Limit, Row
 from enginebench.analyse.notes import bundling_note, search_note
 from enginebench.client.endpoint import Endpoint
@@ -70,7 +70,7 @@ def measure_once(
 
 
 def _figures(row: Row, tables: Tables) -> dict[str, Any]:
-    ok = tables.requests.filter(pl.col("error").is_null())
+    ok = tables.requests.drop("itl_ms").filter(pl.col("error").is_null())
     totals = {
         name: ok[name].sum() if ok.height and not ok[name].has_nulls() else None
         for name in ("input_tokens", "output_tokens", "cached_tokens")
@@ -88,7 +88,11 @@ def _figures(row: Row, tables: Tables) -> dict[str, Any]:
         **totals,
         **{name: getattr(row, name) for name in kept},
         "window_s": measured["window_s"],
-        **{name: _distribution(ok[name]) for name in ("ttft_ms", "tpot_ms", "itl_ms", "e2e_ms")},
+        # A failed request has no timings.
+        **{
+            name: distribution(tables.requests[name])
+            for name in ("ttft_ms", "tpot_ms", "itl_ms", "e2e_ms")
+        },
         "roofline_pct": {
             p: getattr(row, f"{p}_roofline_pct") for p in ("prefill", "decode", "throughput")
         },
@@ -102,11 +106,3 @@ def _figures(row: Row, tables: Tables) -> dict[str, Any]:
             "lag_ms": row.client_lag_ms,
         },
     }
-
-
-def _distribution(column: pl.Series) -> dict[str, float | None]:
-    numbers = (column.explode() if column.dtype == pl.List else column).drop_nulls().to_numpy()
-    if not len(numbers):
-        return dict.fromkeys(("mean", "p50", "p90", "p99"))
-    p50, p90, p99 = map(float, np.percentile(numbers, [50, 90, 99]))
-    return {"mean": float(numbers.mean(dtype=float)), "p50": p50, "p90": p90, "p99": p99}

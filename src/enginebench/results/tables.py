@@ -1,5 +1,6 @@
 """The raw tables of a measurement, as they are stored in Parquet."""
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
 from operator import attrgetter
@@ -69,7 +70,7 @@ SCHEMAS: dict[str, dict[str, Any]] = {
         "kv_use": pl.Float64,
     },
 }
-_ROWS_AT_ONCE, _GAPS_AT_ONCE = 1024, 1 << 20
+_ROWS_AT_ONCE, _GAPS_AT_ONCE = 1024, 1 << 17
 _SCALARS = [field.name for field in fields(Outcome) if field.name != "itl_ms"]
 
 
@@ -108,10 +109,13 @@ class Tables:
     telemetry: pl.DataFrame
 
     def write(self, folder: Path) -> None:
+        # The writer copies a row group at a time.
+        gaps = self.requests.select(pl.col("itl_ms").list.len().mean()).item() or 0
+        group_rows = math.ceil(_GAPS_AT_ONCE / (gaps + len(_SCALARS)))
         for name in SCHEMAS:
             # Through a Python file, so that a full disk is an OSError like any other.
             with (folder / f"{name}.parquet").open("wb") as file:
-                getattr(self, name).write_parquet(file)
+                getattr(self, name).write_parquet(file, row_group_size=group_rows)
 
     @classmethod
     def read(cls, folder: Path) -> "Tables":
