@@ -4,109 +4,115 @@ import argparse
 import resource
 import subprocess
 import sys
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from statistics import median
 
-from benchmarks.tools import TOOLS, Tool
+from benchmarks.ladder import LOWEST_RATE, Attempt, highest_accurate_rate
+from benchmarks.tools import FLOOR, OURS, TOOLS, Tool
 from benchmarks.trial import Trial, TrialFailed, run_trial
 from enginebench.models.library import ModelSource
 from enginebench.report.exports import markdown_table
 from enginebench.report.tables import Table
 
-Runner = Callable[[tuple[int, int, int], float, float], Trial]
-
-_REQUESTS_AT = {1: 5, 32: 96, 256: 512, 1024: 2048}
+_REQUESTS_AT = {1: 10, 32: 96, 256: 768, 1024: 3072}
 _TOKENS, _FIRST_MS, _INTERVAL_MS = 64, 200, 20
-_LADDER_STREAMS, _LADDER_FIRST_MS, _LADDER_STREAM_S = 128, 500, 1.5
-_LADDER = (2_500, 5_000, 10_000, 20_000, 40_000, 80_000, 160_000)
+_PEERS = [tool.name for tool in TOOLS if tool.requirement]
+_TITLES = {
+    "ttft_error_ms": "median TTFT error, ms",
+    "tpot_error_pct": "median TPOT error, %",
+    "cpu_us_per_token": "CPU per token while streaming, µs",
+    "cpu_us_per_token_to_exit": "CPU per token until exit, µs",
+    "peak_memory_mb": "peak memory, MB",
+    "startup_s": "start-up, s",
+}
 
 
-def _attempt(name: str, run: Runner, load: tuple[int, int, int], *pace: float) -> Trial | None:
+def _attempt(
+    tool: Tool, programs: Path, tokenizer: Path, load: tuple[int, int, int], *pace: float
+) -> Trial | None:
     try:
-        trial = run(load, *pace)
+        trial = run_trial(tool, programs, tokenizer, load, *pace)
     except TrialFailed as error:
-        print(f"{name} at concurrency {load[0]} {error}", file=sys.stderr)
+        print(f"{tool.name} at concurrency {load[0]} {error}", file=sys.stderr)
         return None
-    print(name, load, trial, file=sys.stderr)
+    print(tool.name, load, trial, file=sys.stderr)
     return trial
 
 
-def _highest_accurate_rate(name: str, run: Runner) -> str:
-    """Doubles the server's token rate until TTFT or TPOT is 1% off."""
-    best = 0.0
-    for rate in _LADDER:
-        load = (
-            _LADDER_STREAMS,
-            2 * _LADDER_STREAMS,
-            round(_LADDER_STREAM_S * rate / _LADDER_STREAMS),
-        )
-        trial = _attempt(name, run, load, _LADDER_FIRST_MS, 1000 * _LADDER_STREAMS / rate)
-        if not trial or max(trial.tpot_error_pct, 100 * trial.ttft_error_ms / trial.ttft_ms) >= 1:
-            return f"{best:,.0f}" if best else f"under {_LADDER[0]:,}"
-        best = max(best, trial.tokens_per_s)
-    return f"{best:,.0f} (the server's limit)"
+def _install(tools: list[Tool], environments: Path) -> dict[str, Attempt]:
+    tokenizer = ModelSource("HuggingFaceTB/SmolLM2-135M-Instruct", weights=False).fetch().path
+    attempts: dict[str, Attempt] = {}
+    for tool in tools:
+        try:
+            attempts[tool.name] = partial(_attempt, tool, tool.install(environments), tokenizer)
+        except (OSError, subprocess.CalledProcessError):
+            print(f"{tool.name} will not install here.")
+    return attempts
 
 
-def _runner(tool: Tool, environments: Path, tokenizer: Path) -> Runner | None:
-    try:
-        return partial(run_trial, tool, tool.install(environments), tokenizer)
-    except subprocess.CalledProcessError:
-        print(f"{tool.name} will not install here.", file=sys.stderr)
-        return None
-
-
-def _print_levels(trials: dict[str, list[Trial | None]]) -> None:
-    titles = {
-        "ttft_error_ms": "median TTFT error, ms",
-        "tpot_error_pct": "median TPOT error, %",
-        "cpu_us_per_token": "CPU per token while streaming, µs",
-        "cpu_us_per_token_to_exit": "CPU per token until exit, µs",
-        "peak_memory_mb": "peak memory, MB",
-        "startup_s": "start-up, s",
-    }
-    for figure, title in titles.items():
-        rows = [
-            [name, *(t and getattr(t, figure) for t in levels)] for name, levels in trials.items()
-        ]
+def _print_levels(attempts: dict[str, Attempt], repeats: int) -> None:
+    trials: dict[tuple[str, int], list[Trial]] = {}
+    for _ in range(repeats):
+        for level, requests in _REQUESTS_AT.items():
+            for name, attempt in attempts.items():
+                if trial := attempt((level, requests, _TOKENS), _FIRST_MS, _INTERVAL_MS):
+                    trials.setdefault((name, level), []).append(trial)
+    for figure, title in _TITLES.items():
+        medians = {key: median(getattr(t, figure) for t in each) for key, each in trials.items()}
+        shown = [name for name in attempts if name != FLOOR or figure == "cpu_us_per_token"]
+        rows = [[name, *(medians.get((name, level)) for level in _REQUESTS_AT)] for name in shown]
+        for name in (name for name in shown if name in (OURS, FLOOR)):
+            ratios = (_against_best_peer(medians, name, level) for level in _REQUESTS_AT)
+            rows.append([f"{name} ÷ best peer", *ratios])
         print(markdown_table(Table("", [title, *(f"{level:,}" for level in _REQUESTS_AT)], rows)))
 
 
-def _print_growth(run: Runner) -> None:
-    sizes = (2_000, 20_000)
-    short, long = (run((128, requests, _TOKENS), 20, 2).peak_memory_mb for requests in sizes)
-    per_token = 1e6 * (long - short) / ((sizes[1] - sizes[0]) * _TOKENS)
-    print(f"enginebench's peak memory: {short:.0f} MB for {sizes[0]:,} requests, ", end="")
-    print(f"{long:.0f} MB for {sizes[1]:,}; {per_token:.0f} bytes per further token.")
+def _against_best_peer(costs: dict[tuple[str, int], float], name: str, level: int) -> float | None:
+    best = min((costs[peer, level] for peer in _PEERS if (peer, level) in costs), default=None)
+    return costs[name, level] / best if best and (name, level) in costs else None
+
+
+def _print_rates(attempts: dict[str, Attempt]) -> None:
+    rates = {name: highest_accurate_rate(attempts[name]) for name in attempts if name != FLOOR}
+    rows = [
+        [name, f"{round(rate, -2):,.0f}" if rate else f"under {LOWEST_RATE:,}"]
+        for name, rate in rates.items()
+    ]
+    if (ours := rates.get(OURS)) and (best := max(rates.get(peer) or 0 for peer in _PEERS)):
+        rows.append([f"{OURS} ÷ best peer", f"{ours / best:.1f}"])
+    print(markdown_table(Table("", ["client", "highest accurate rate, tokens/s"], rows)))
+
+
+def _print_growth(attempt: Attempt) -> None:
+    rows: list[list[object]] = []
+    for requests, tokens in ((20_000, 64), (5_000, 1024)):
+        short, long = (attempt((128, n, tokens), 5, 0.2) for n in (requests, 10 * requests))
+        if short and long:
+            peaks = [short.peak_memory_mb, long.peak_memory_mb]
+            per_token = 1e6 * (peaks[1] - peaks[0]) / (9 * requests * tokens)
+            rows.append([f"{requests:,} of {tokens:,} tokens", *peaks, per_token])
+    head = ["requests", "peak memory, MB", "with ten times as many", "bytes per further token"]
+    print(markdown_table(Table("", head, rows)))
 
 
 def main() -> None:
     names = [tool.name for tool in TOOLS]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tools", nargs="+", choices=names, default=names)
+    parser.add_argument("--repeats", type=int, default=3, help="trials behind each median")
     parser.add_argument("--environments", type=Path, default=Path(__file__).with_name(".peers"))
     arguments = parser.parse_args()
     hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
-    tokenizer = ModelSource("HuggingFaceTB/SmolLM2-135M-Instruct", weights=False).fetch().path
-    runners = {
-        tool.name: runner
-        for tool in TOOLS
-        if tool.name in arguments.tools
-        and (runner := _runner(tool, arguments.environments.resolve(), tokenizer))
-    }
-    for name, run in runners.items():  # unrecorded, so that no tool starts from a cold disk
-        _attempt(name, run, (1, 2, _TOKENS), _FIRST_MS, _INTERVAL_MS)
-    trials: dict[str, list[Trial | None]] = {name: [] for name in runners}
-    for level, requests in _REQUESTS_AT.items():
-        for name, run in runners.items():
-            load = (level, requests, _TOKENS)
-            trials[name].append(_attempt(name, run, load, _FIRST_MS, _INTERVAL_MS))
-    _print_levels(trials)
-    rows = [[name, _highest_accurate_rate(name, run)] for name, run in runners.items()]
-    print(markdown_table(Table("", ["client", "highest accurate rate, tokens/s"], rows)))
-    if "enginebench" in runners:
-        _print_growth(runners["enginebench"])
+    tools = [tool for tool in TOOLS if tool.name in arguments.tools]
+    attempts = _install(tools, arguments.environments.resolve())
+    for attempt in attempts.values():  # unrecorded, so that no tool starts from a cold disk
+        attempt((1, 2, _TOKENS), _FIRST_MS, _INTERVAL_MS)
+    _print_levels(attempts, arguments.repeats)
+    _print_rates(attempts)
+    if OURS in attempts:
+        _print_growth(attempts[OURS])
 
 
 if __name__ == "__main__":

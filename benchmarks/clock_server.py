@@ -3,8 +3,9 @@
     python -m benchmarks.clock_server PORT FIRST_TOKEN_MS INTERVAL_MS
 
 `GET /truth` returns, for each finished request: its tokens, when it arrived by the kernel's
-clock, and when its first and last tokens were written. It is a measuring instrument for clients,
-and no part of the product.
+clock, and when its first and last tokens were written. Each token has a write of its own until the
+server falls behind; then a write carries all of a stream's tokens that are due. It is a measuring
+instrument for clients, and no part of the product.
 """
 
 import gc
@@ -21,35 +22,19 @@ import time
 from collections import deque
 from dataclasses import dataclass
 
+from benchmarks.answers import HEAD, Answer
+
 _SO_TIMESTAMPNS = 35
-_HEAD = b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nTransfer-Encoding: chunked\r\n\r\n"
-
-
-def _chunk(data: bytes) -> bytes:
-    return b"%x\r\ndata: %b\n\n\r\n" % (len(data) + 8, data)
-
-
-def _event(**fields: object) -> bytes:
-    base = {"id": "cmpl-0123456789abcdef", "object": "text_completion", "created": 1, "model": "m"}
-    return _chunk(json.dumps(base | fields, separators=(",", ":")).encode())
-
-
-def _token(finish_reason: str | None) -> bytes:
-    choice = {"index": 0, "text": " the", "logprobs": None, "finish_reason": finish_reason}
-    return _event(choices=[choice])
-
-
-_TOKEN, _LAST_TOKEN = _token(None), _token("length")
+_MOST_TOKENS_PER_WRITE = 1024
 
 
 @dataclass(slots=True)
 class Stream:
     connection: socket.socket
-    tokens: int
-    prompt_tokens: int
+    answer: Answer
     arrived: float
     due: float
-    left: int
+    written: int = 0
     first: float = 0
     unsent: bytes = b""
 
@@ -137,38 +122,32 @@ class ClockServer:
         words = len(re.findall(r"\w+|\S", prompt)) if isinstance(prompt, str) else len(prompt)
         # Real first tokens do not all come at once.
         due = arrived + self._first_s * self._random.uniform(0.5, 1.5)
-        stream = Stream(connection, tokens, words, arrived, due, tokens)
-        connection.send(_HEAD)
+        answer = Answer(self._random.getrandbits(64), words, tokens)
+        stream = Stream(connection, answer, arrived, due)
+        connection.send(HEAD)
         heapq.heappush(self._waiting, (due, id(stream), stream))
 
     def _write(self, stream: Stream) -> None:
-        stream.left -= 1
-        data = _TOKEN if stream.left else _LAST_TOKEN + self._ending(stream)
-        now = time.monotonic()
+        now, data, tokens = time.monotonic(), stream.unsent, stream.answer.tokens
+        if not data:
+            if not stream.written:
+                stream.due = now
+            count = min(1 + int((now - stream.due) / self._interval_s), _MOST_TOKENS_PER_WRITE)
+            start, stream.written = stream.written, min(stream.written + count, tokens)
+            stream.due += count * self._interval_s
+            data = stream.answer.part(start, stream.written)
+            now = time.monotonic()
         try:
-            if stream.left:
-                data = stream.unsent + data
-                stream.unsent = data[stream.connection.send(data) :]
-            else:
-                stream.connection.setblocking(True)
-                stream.connection.sendall(stream.unsent + data)
-                stream.connection.setblocking(False)
+            stream.unsent = data[stream.connection.send(data) :]
         except BlockingIOError:
             stream.unsent = data
         except OSError:
             return
         stream.first = stream.first or now
-        if stream.left:
-            stream.due = now + self._interval_s
+        if stream.unsent or stream.written < tokens:
             self._streaming.append(stream)
         else:
-            self._truth.append((stream.tokens, stream.arrived, stream.first, now))
-
-    @staticmethod
-    def _ending(stream: Stream) -> bytes:
-        usage = {"prompt_tokens": stream.prompt_tokens, "completion_tokens": stream.tokens}
-        usage["total_tokens"] = stream.prompt_tokens + stream.tokens
-        return _event(choices=[], usage=usage) + _chunk(b"[DONE]") + b"0\r\n\r\n"
+            self._truth.append((tokens, stream.arrived, stream.first, now))
 
 
 if __name__ == "__main__":

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import polars as pl
 
+OURS, FLOOR = "enginebench", "bare-reader"
 INPUT_TOKENS = 64
 Timings = list[tuple[float, float]]
 
@@ -43,6 +44,14 @@ class Tool:
             subprocess.run([folder / "bin/pip", "install", "-q", self.requirement], check=True)
             (folder / ".installed").touch()
         return folder / "bin"
+
+
+class _Compiled(Tool):
+    def install(self, environments: Path) -> Path:
+        environments.mkdir(parents=True, exist_ok=True)
+        source = Path(__file__).with_name("bare_reader.c")
+        subprocess.run(["cc", "-O2", "-o", environments / source.stem, source], check=True)
+        return environments
 
 
 def _ours(job: Job) -> str:
@@ -120,11 +129,21 @@ def _httpx(job: Job) -> str:
     return f"python {script} {job.url} {job.concurrency} {job.requests} {job.tokens} {job.folder}/t"
 
 
+def _bare_reader(job: Job) -> str:
+    port = job.url.rpartition(":")[2]
+    return f"bare_reader {port} {job.concurrency} {job.requests} {job.tokens} {job.folder}/t"
+
+
+def _read_bare_reader(folder: Path) -> Timings:
+    return pl.read_csv(folder / "t", has_header=False, separator=" ").rows()
+
+
 TOOLS = [
-    Tool("enginebench", None, _ours, _read_ours),
+    Tool(OURS, None, _ours, _read_ours),
     Tool("vllm", "vllm[bench]==0.35.0", _vllm, _read_vllm),
     Tool("vllm-rust", "vllm[bench]==0.35.0", _vllm, _read_vllm, {"VLLM_USE_RUST_BENCH": "1"}),
     Tool("aiperf", "aiperf==0.13.0", _aiperf, _read_aiperf),
     Tool("guidellm", "guidellm==0.8.1", _guidellm, _read_guidellm),
     Tool("httpx", None, _httpx, lambda folder: json.loads((folder / "t").read_text())),
+    _Compiled(FLOOR, None, _bare_reader, _read_bare_reader),
 ]

@@ -20,8 +20,8 @@ from benchmarks.tools import Job, Tool
 from enginebench.measure.server import free_port
 from enginebench.runtimes.process import pinned_to
 
-_TIME_LIMIT_S = 150
-_SAMPLE_S = 0.05
+_TIME_LIMIT_S = 200
+_SAMPLE_S = 0.01
 
 
 @dataclass(frozen=True)
@@ -69,12 +69,12 @@ def _watch(client: subprocess.Popen[bytes]) -> tuple[list[float], list[float], i
         if time.monotonic() - started > _TIME_LIMIT_S:
             raise TrialFailed(f"did not end within {_TIME_LIMIT_S} s")
         with suppress(psutil.Error):
-            if len(times) % 5 == 0:
+            if len(times) % 25 == 0:
                 family = [root, *root.children(recursive=True)]
             # Processes of one client share pages, which the costlier PSS counts once.
             if len(family) == 1:
                 peak = max(peak, root.memory_info().rss)
-            elif len(times) % 40 == 0:
+            elif len(times) % 200 == 0:
                 peak = max(peak, sum(member.memory_full_info().pss for member in family))
         for member in family:
             with suppress(OSError):  # the kernel's clock for that process, in nanoseconds
@@ -122,7 +122,9 @@ def run_trial(
             reported = np.array(tool.read(job.folder))
         except OSError:
             raise TrialFailed(f"wrote no result: {log.read_text()[-200:]!r}") from None
-        truth = [row for row in httpx.get(f"{url}/truth").json() if row[0] == job.tokens]
+        truth = [
+            row for row in httpx.get(f"{url}/truth", timeout=60).json() if row[0] == job.tokens
+        ]
     if len(reported) != job.requests:
         raise TrialFailed(f"reported {len(reported)} of {job.requests} requests")
     # Some clients send a request of their own first.
