@@ -21,12 +21,17 @@ ROOT = Path(__file__).parents[1]
 DATA, STANDINS = ROOT / "tests/data", ROOT / "tests/standins"
 ENGINEBENCH = [sys.executable, "-m", "enginebench"]
 BOUNDLESS = {"peak_tflops": 1e9, "bandwidth_gb_s": 1e9}
+HEAD = b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n"
 each_signal = pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 
 
 def require(found, what):
     if not found:
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"this test needs {what}")
+
+
+def chunked(data):
+    return b"%x\r\n%b\r\n" % (len(data), data)
 
 
 def write_safetensors(path, tensors):

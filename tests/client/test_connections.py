@@ -6,7 +6,6 @@ import socket
 import socketserver
 import sys
 import termios
-import threading
 import time
 
 import pytest
@@ -15,11 +14,12 @@ from enginebench.client.clock import Lags
 from enginebench.client.driver import Driver, Load
 from enginebench.client.endpoint import Encoder, Endpoint
 from enginebench.client.request import Request
+from tests.standins.server import in_background
+from tests.support import HEAD, chunked
 
 TOKEN = b'data: {"choices": [{"text": " a"}]}\n\n'
 END = b'data: {"usage": {"completion_tokens": 1}}\n\ndata: [DONE]\n\n'
-CHUNKED = b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n"
-WHOLE = CHUNKED + b"%x\r\n%b\r\n0\r\n\r\n" % (len(TOKEN + END), TOKEN + END)
+WHOLE = HEAD + chunked(TOKEN + END) + b"0\r\n\r\n"
 
 
 @contextlib.contextmanager
@@ -38,11 +38,10 @@ def scripted(answer):
                         if not answer(self.request, len(taken)):
                             return
 
-    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Handler) as server:
-        server.daemon_threads = True
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+    server = socketserver.ThreadingTCPServer(("127.0.0.1", 0), Handler)
+    server.daemon_threads = True
+    with in_background(server):
         yield Endpoint(f"http://127.0.0.1:{server.server_address[1]}"), taken
-        server.shutdown()
 
 
 def errors_of(endpoint, count, timeout_s=10, prompt="a"):
@@ -73,10 +72,10 @@ def test_headers_are_acknowledged_at_once_so_that_nagle_holds_no_token_back():
     unacknowledged = []
 
     def answer(connection, _):
-        connection.sendall(CHUNKED)
+        connection.sendall(HEAD)
         time.sleep(0.015)  # well inside a delayed acknowledgement's 40 ms
         unacknowledged.append(fcntl.ioctl(connection, termios.TIOCOUTQ, bytes(4)) != bytes(4))
-        return connection.sendall(WHOLE.removeprefix(CHUNKED)) or True
+        return connection.sendall(WHOLE.removeprefix(HEAD)) or True
 
     with scripted(answer) as (endpoint, _):
         assert errors_of(endpoint, 20) == [None] * 20
@@ -91,7 +90,7 @@ def test_an_overloaded_server_is_not_retried():
 
 
 def test_a_connection_that_closes_mid_stream_is_a_failure():
-    half = CHUNKED + b"%x\r\n%b\r\n" % (len(TOKEN), TOKEN)
+    half = HEAD + chunked(TOKEN)
     with scripted(lambda connection, _: connection.sendall(half)) as (endpoint, _):
         assert "closed the connection" in errors_of(endpoint, 1)[0]
 

@@ -10,9 +10,8 @@ from hypothesis import strategies as st
 from enginebench.client.answer import Answer
 from enginebench.client.events import Stream
 from enginebench.client.framing import FramingError, Response
-from tests.support import DATA
+from tests.support import DATA, HEAD, chunked
 
-HEAD = b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n"
 SHAPES = [
     b'data: {"id":"c1","choices":[{"index":0,"text":"%b","finish_reason":null}],"usage":null}\n\n',
     b'data: {"choices":[{"delta":{"content":"%b"}}],"created":1798173850,"model":"m"}\n\n',
@@ -28,10 +27,6 @@ SHAPES = [
 WORDS = [b" the", b"", b"\\n", b'\\"', b"\\\\", "中".encode(), b"\\u4e2d", b"x" * 300]
 ODD_WORDS = [b"\\ud83d", b"\xe4\xb8", b'a","x":"b', b'a","b', b"\\", b"a\nb", b"\r\n0\r\n"]
 OTHER_EVENTS = [b": ping\n\n", b"data: [DONE]\n\n", b'data: {"choices":\n', b"data: {"]
-
-
-def chunked(data):
-    return b"%x\r\n%b\r\n" % (len(data), data)
 
 
 def learnt(response, stream):

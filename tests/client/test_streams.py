@@ -8,9 +8,8 @@ from hypothesis import strategies as st
 
 from enginebench.client.exchange import Exchange
 from enginebench.client.request import Request
-from tests.support import DATA
+from tests.support import DATA, HEAD, chunked
 
-HEAD = b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n"
 DONE = b"data: [DONE]\n\n"
 routes = pytest.mark.parametrize("route", ["completions", "chat"])
 
@@ -34,10 +33,6 @@ def tokens(route, count=16, **more):
 
 def ending(count=16):
     return [(260, event({"choices": [], **usage(count)})), (261, DONE)]
-
-
-def chunked(data):
-    return b"%x\r\n%b\r\n" % (len(data), data)
 
 
 def framed(writes):

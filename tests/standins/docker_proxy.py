@@ -10,6 +10,8 @@ import tempfile
 import threading
 from pathlib import Path
 
+from tests.standins.server import in_background
+
 REAL_SOCKET = os.environ.get("DOCKER_HOST", "unix:///var/run/docker.sock").removeprefix("unix://")
 
 
@@ -51,9 +53,5 @@ def docker_proxy():
         server = socketserver.ThreadingUnixStreamServer(str(path), Handler)
         server.daemon_threads, server.host = True, f"unix://{path}"
         server.created, server.builds = [], 0
-        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
-        try:
+        with in_background(server):
             yield server
-        finally:
-            server.shutdown()
-            server.server_close()

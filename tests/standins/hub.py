@@ -1,10 +1,10 @@
 """A stand-in model hub with one model, which can be gated or break off its downloads."""
 
-import contextlib
 import hashlib
 import json
-import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from tests.standins.server import in_background
 
 REPOSITORY, COMMIT = "acme/tiny-model", "a" * 40
 
@@ -45,15 +45,9 @@ class Handler(BaseHTTPRequestHandler):
     do_HEAD = do_GET
 
 
-@contextlib.contextmanager
 def standin_hub(folder):
     hub = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
     hub.files = {path.name: path.read_bytes() for path in sorted(folder.iterdir())}
     hub.state, hub.tokens, hub.downloads = "open", set(), []
     hub.url = f"http://127.0.0.1:{hub.server_port}"
-    threading.Thread(target=hub.serve_forever, args=(0.05,), daemon=True).start()
-    try:
-        yield hub
-    finally:
-        hub.shutdown()
-        hub.server_close()
+    return in_background(hub)

@@ -161,16 +161,21 @@ class Handler(BaseHTTPRequestHandler):
 
 
 @contextlib.contextmanager
-def serving(*words, context=None):
-    server = Server(options([str(word) for word in words]))
-    if context:
-        server.socket = context.wrap_socket(server.socket, server_side=True)
+def in_background(server):
+    """Any `socketserver` server, for the length of a `with` block."""
     threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
     try:
         yield server
     finally:
         server.shutdown()
         server.server_close()
+
+
+def serving(*words, context=None):
+    server = Server(options([str(word) for word in words]))
+    if context:
+        server.socket = context.wrap_socket(server.socket, server_side=True)
+    return in_background(server)
 
 
 def main(settings, **more):
