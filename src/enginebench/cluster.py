@@ -22,6 +22,14 @@ from enginebench.workflow import exit_on_error
 _TIME_MARGIN, _SPARE_MINUTES = 3, 30
 
 
+def job_key(execution: Execution) -> str:
+    return digest(execution.study.name)[:8]
+
+
+def job_log(results: Path, key: str) -> Path:
+    return results / ".cluster" / f"{key}.log"
+
+
 class ClusterWorkflow:
     def __init__(self, config: dict[str, Any], files: Sequence[Path]) -> None:
         listed = config.get("studies") or list(files)
@@ -32,10 +40,10 @@ class ClusterWorkflow:
                 raise InputError("Name the studies: --config 'studies=[a.yaml,b.yaml]'.")
             paths = [listed] if isinstance(listed, str) else listed
             executions = [begin(read_source(Path(path)), self._results) for path in paths]
-        self._executions = {digest(e.study.name)[:8]: e for e in executions}
-        folder = Path(os.path.relpath(self._results), ".cluster")
-        self.marker, self.log = str(folder / "{study}"), str(folder / "{study}.log")
-        self.targets = [str(folder / key) for key in self._executions]
+        self._executions = {job_key(e): e for e in executions}
+        log = job_log(Path(os.path.relpath(self._results)), "{study}")
+        self.marker, self.log = str(log.parent / "{study}"), str(log)
+        self.targets = [str(log.parent / key) for key in self._executions]
 
     def gpus(self, wildcards: Any) -> int:
         variants = self._executions[wildcards.study].study.variants.values()

@@ -9,13 +9,13 @@ import time
 from pathlib import Path
 
 from enginebench.cli.snakemake import run_snakemake
+from enginebench.cluster import job_key, job_log
 from enginebench.errors import InputError, StepError
 from enginebench.locations import bundled
 from enginebench.plan.execution import Execution
 from enginebench.plan.jobs import Plan
 from enginebench.prepare.preflight import check_study
 from enginebench.report.terminal import plain
-from enginebench.storage import digest
 
 
 def submit(executions: list[Execution], arguments: argparse.Namespace) -> int:
@@ -34,7 +34,7 @@ def submit(executions: list[Execution], arguments: argparse.Namespace) -> int:
     # On an interrupt, Snakemake cancels the jobs that it submitted.
     status = run_snakemake(command, extra, {}, stop_with=signal.SIGINT)
     for execution in executions:
-        log = results / ".cluster" / f"{digest(execution.study.name)[:8]}.log"
+        log = job_log(results, job_key(execution))
         if log.exists() and log.stat().st_mtime >= started:
             print(plain(log.read_text(errors="replace")))
     return status
