@@ -148,7 +148,7 @@ class Driver:
 
     def _time_until(self, wait_s: float) -> float:
         if wait_s > _POLL_RESOLUTION_S and not self._ended:
-            return min(wait_s - _POLL_RESOLUTION_S, _LONGEST_WAIT_S)
+            return wait_s - _POLL_RESOLUTION_S
         time.sleep(min(wait_s, 0.0002))  # polling rounds up to a millisecond; sleeping does not
         return 0
 

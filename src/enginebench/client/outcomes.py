@@ -29,9 +29,6 @@ class Outcomes:
         for outcome in outcomes:
             self.append(outcome)
 
-    def __len__(self) -> int:
-        return self._count
-
     def __iter__(self) -> Iterator[Outcome]:
         """For one reader at a time, after the last `append`."""
         self._file.seek(0)

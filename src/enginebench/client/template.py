@@ -7,7 +7,6 @@ gives the very bytes that arrived. Whatever does not fit is left to the full par
 
 import re
 from bisect import bisect_left
-from functools import lru_cache
 from itertools import accumulate
 
 import orjson
@@ -15,15 +14,14 @@ import orjson
 from enginebench.client.events import Stream
 
 _STRING = rb'([^"\\]*(?:\\.[^"\\]*)*)'
-_CHUNK = re.compile(rb"([0-9a-f]{1,4})\r\n(data:[^\n]*\n\r?\n)\r\n")
+_CHUNK = re.compile(rb"[0-9a-f]{1,4}\r\n(data:[^\n]*\n\r?\n)\r\n")
 _TEXT = re.compile(rb'"(?:text|content|reasoning_content|reasoning)": ?"(?!")' + _STRING)
 _PROBE = "a text that no template holds"
 _BYTES_AT_ONCE = 65_536
 
 
-@lru_cache(maxsize=256)
 def _pattern(before: int, after: int) -> re.Pattern[bytes]:
-    """Holds lengths alone, because compiling costs more than parsing a short answer."""
+    """Holds lengths alone, so that `re` has it cached: compiling costs more than a short answer."""
     return re.compile(rb"\n.{%d}%b.{%d}" % (before, _STRING, after), re.DOTALL)
 
 
@@ -56,7 +54,7 @@ class Template:
     def of_chunk(cls, data: bytes, start: int) -> "Template | None":
         """If its events, as the full parser reads them, carry their text and nothing else."""
         chunk = _CHUNK.match(data, start)
-        if not chunk or not (text := _TEXT.search(event := chunk[2])):
+        if not chunk or not (text := _TEXT.search(event := chunk[1])):
             return None
         before, after = event[: text.start(1)], event[text.end(1) :]
         if _PROBE.encode() in event or not after.startswith(b'"'):

@@ -111,11 +111,11 @@ class Tables:
     def write(self, folder: Path) -> None:
         # The writer copies a row group at a time.
         gaps = self.requests.select(pl.col("itl_ms").list.len().mean()).item() or 0
-        group_rows = math.ceil(_GAPS_AT_ONCE / (gaps + len(_SCALARS)))
+        group_rows = {"requests": math.ceil(_GAPS_AT_ONCE / (gaps + len(_SCALARS)))}
         for name in SCHEMAS:
             # Through a Python file, so that a full disk is an OSError like any other.
             with (folder / f"{name}.parquet").open("wb") as file:
-                getattr(self, name).write_parquet(file, row_group_size=group_rows)
+                getattr(self, name).write_parquet(file, row_group_size=group_rows.get(name))
 
     @classmethod
     def read(cls, folder: Path) -> "Tables":

@@ -46,11 +46,12 @@ def facts(evidence: Evidence, name: str) -> dict[str, Any]:
 
 
 def differences(evidence: Evidence, pair: Comparison) -> dict[str, tuple[Any, Any]]:
-    a, b = facts(evidence, pair.baseline), facts(evidence, pair.candidate)
-    if evidence.study and not (
-        evidence.good_records(pair.baseline) and evidence.good_records(pair.candidate)
-    ):
-        a, b = (_declared(evidence.study.variants[n]) for n in (pair.baseline, pair.candidate))
+    assert evidence.study
+    names = pair.baseline, pair.candidate
+    if all(map(evidence.good_records, names)):
+        a, b = (facts(evidence, name) for name in names)
+    else:
+        a, b = (_declared(evidence.study.variants[name]) for name in names)
     found = {}
     for key in a | b:
         first, second = a.get(key), b.get(key)
