@@ -17,6 +17,7 @@ from enginebench.engines import engine_of
 from enginebench.engines.base import Places
 from enginebench.locations import cache_dir
 from enginebench.models.library import ModelSource
+from enginebench.storage import RECEIPT, write_json
 from enginebench.study.load import load_study
 from enginebench.study.source import parse_source
 
@@ -97,9 +98,9 @@ def main() -> int:
     arguments = parser.parse_args()
     engine, version = arguments.engine, arguments.version
     folder = arguments.environment or cache_dir() / "environments" / f"{engine}-{version}-parser"
-    if not (arguments.environment or (folder / ".receipt.json").exists()):
+    if not (arguments.environment or (folder / RECEIPT).exists()):
         install(folder, f"{engine}=={version}")
-        (folder / ".receipt.json").write_text(json.dumps({"label": f"{engine} {version} parser"}))
+        write_json(folder / RECEIPT, {"label": f"{engine} {version} parser"})
     program = _PARSERS[engine] + _DRIVER
     check = [folder / "bin/python", "-P", "-c", program, json.dumps(commands(engine, version))]
     return subprocess.run(check, check=False).returncode

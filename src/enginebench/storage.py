@@ -10,6 +10,9 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+RECEIPT = ".receipt.json"
+"""In a folder of the cache: what it holds, and that it is whole."""
+
 
 def digest(value: Any) -> str:
     """A short hash of a JSON value that ignores the order of keys."""

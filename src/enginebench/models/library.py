@@ -12,7 +12,7 @@ from enginebench.errors import EnginebenchError, InputError
 from enginebench.locations import cache_dir
 from enginebench.models.known import known_config
 from enginebench.models.shape import Shape, checkpoint_shape, shape_on_disk
-from enginebench.storage import digest, file_sizes, read_json, write_json
+from enginebench.storage import RECEIPT, digest, file_sizes, read_json, write_json
 from enginebench.textfiles import missing_file
 
 _MODEL_FILE = re.compile(r".*\.(safetensors|gguf|json|model|jinja|bin)")
@@ -48,7 +48,7 @@ class ModelSource:
         if self.is_local:
             path = Path(self.name)
             return Checkpoint(path, _fingerprint(path)) if path.exists() else None
-        receipt = read_json(self.folder / ".receipt.json")
+        receipt = read_json(self.folder / RECEIPT)
         if not receipt or (self.weights and not receipt["weights"]):
             return None
         if not receipt["files"].items() <= file_sizes(self.folder).items():
@@ -77,7 +77,7 @@ class ModelSource:
         from enginebench.models import hub
 
         # The first fetch pins the commit, so that later files and repairs match it.
-        earlier = read_json(self.folder / ".receipt.json") or {}
+        earlier = read_json(self.folder / RECEIPT) or {}
         listing = hub.look_up(self.name, earlier.get("commit", self.revision), weights=self.weights)
         sizes = file_sizes(self.folder)
         for name, size in earlier.get("files", {}).items():
@@ -87,7 +87,7 @@ class ModelSource:
             say(f"{name} ({number} of {len(listing.files)})")
             hub.download(listing, name, self.folder)
         receipt = {"model": self.name, "commit": listing.commit, "weights": self.weights}
-        write_json(self.folder / ".receipt.json", receipt | {"files": file_sizes(self.folder)})
+        write_json(self.folder / RECEIPT, receipt | {"files": file_sizes(self.folder)})
         return self.fetch()
 
     def config(self) -> dict[str, Any] | None:

@@ -21,11 +21,10 @@ from enginebench.plan.execution import Execution
 from enginebench.redaction import is_secret_name, references
 from enginebench.runtimes import runtime_named
 from enginebench.runtimes.base import Image, Recipe, Runtime
-from enginebench.storage import digest, file_digest, file_sizes, read_json
+from enginebench.storage import RECEIPT, digest, file_digest, file_sizes, read_json
 from enginebench.study.schema import Protocol, Variant
 from enginebench.study.workload import Cell
 
-COMPILE_RECEIPT = ".receipt.json"
 _SCRIPTS = (".py", ".sh", ".js", ".mjs", ".rb", ".pl")
 _NOT_IN_IDENTITY = {"model", "revision", "base_image", "build", "api_key_env", "speculative"}
 
@@ -105,7 +104,7 @@ class Setup:
     def compile_receipt(self) -> dict[str, Any] | None:
         """None unless the compile finished and all of its files are still there."""
         folder = self.compiled_folder
-        receipt = read_json(folder / COMPILE_RECEIPT) if folder else None
+        receipt = read_json(folder / RECEIPT) if folder else None
         return receipt if folder and receipt and receipt["files"] == file_sizes(folder) else None
 
     @cached_property

@@ -3,9 +3,9 @@
 from typing import Any
 
 from enginebench.locations import cache_dir
-from enginebench.plan.identity import COMPILE_RECEIPT, Setup
+from enginebench.plan.identity import Setup
 from enginebench.results.store import Coverage
-from enginebench.storage import digest, read_json
+from enginebench.storage import RECEIPT, digest, read_json
 from enginebench.study.workload import Cell
 
 _ELSEWHERE = ("machine", "driver", "GPU")
@@ -33,7 +33,7 @@ def for_image(setup: Setup) -> str:
 
 def for_compile(setup: Setup) -> str:
     if identity := setup.compile_identity:
-        receipts = map(read_json, (cache_dir() / "compiled").glob(f"[!.]*/{COMPILE_RECEIPT}"))
+        receipts = map(read_json, (cache_dir() / "compiled").glob(f"[!.]*/{RECEIPT}"))
         changes = [
             _changed(identity, receipt["identity"])
             for receipt in receipts

@@ -8,12 +8,12 @@ from enginebench.engines import engine_of
 from enginebench.engines.base import Launch, Places
 from enginebench.errors import StepError
 from enginebench.locations import scratch_dir
-from enginebench.plan.identity import COMPILE_RECEIPT, Setup
+from enginebench.plan.identity import Setup
 from enginebench.plan.reasons import fingerprints
 from enginebench.prepare.tasks import task_for
 from enginebench.runtimes.base import Say
 from enginebench.runtimes.waiting import run_to_end
-from enginebench.storage import file_sizes, staged, write_json
+from enginebench.storage import RECEIPT, file_sizes, staged, write_json
 
 
 def compile_engine(setup: Setup, say: Say) -> None:
@@ -40,4 +40,4 @@ def compile_engine(setup: Setup, say: Say) -> None:
             "seconds": time.monotonic() - started,
             "files": files,
         }
-        write_json(partial / COMPILE_RECEIPT, receipt)
+        write_json(partial / RECEIPT, receipt)

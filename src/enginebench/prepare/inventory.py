@@ -11,7 +11,7 @@ from enginebench.runtimes.base import image_from
 from enginebench.runtimes.docker import DockerRuntime
 from enginebench.runtimes.docker_errors import explained
 from enginebench.runtimes.docker_images import REPOSITORY
-from enginebench.storage import read_json
+from enginebench.storage import RECEIPT, read_json
 
 KINDS = ("images", "models", "compiled", "environments", "apptainer")
 
@@ -35,7 +35,7 @@ def inventory() -> list[Item]:
 
 def _folders(kind: str) -> Iterator[Item]:
     for folder in sorted(path for path in (cache_dir() / kind).glob("*") if path.is_dir()):
-        receipt = read_json(folder / ".receipt.json") or {}
+        receipt = read_json(folder / RECEIPT) or {}
         label = receipt.get("label") or receipt.get("model") or "unfinished"
         size = sum(path.lstat().st_size for path in folder.rglob("*"))
         yield Item(kind, folder.name, label, size, partial(shutil.rmtree, folder))

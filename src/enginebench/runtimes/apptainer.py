@@ -16,7 +16,7 @@ from enginebench.runtimes import building
 from enginebench.runtimes.base import Image, Recipe, Say, Task, image_from, read_packages
 from enginebench.runtimes.process import Process, local_process, run_locally
 from enginebench.runtimes.waiting import run_to_end
-from enginebench.storage import digest, file_digest, read_json, staged, write_json
+from enginebench.storage import RECEIPT, digest, file_digest, read_json, staged, write_json
 
 
 def _folder(recipe: Recipe) -> Path:
@@ -35,7 +35,7 @@ class ApptainerRuntime:
 
     def find(self, recipe: Recipe) -> Image | None:
         folder = _folder(recipe)
-        image = image_from(read_json(folder / ".receipt.json"))
+        image = image_from(read_json(folder / RECEIPT))
         sif = folder / "image.sif"
         return replace(image, reference=str(sif)) if image and sif.is_file() else None
 
@@ -60,7 +60,7 @@ class ApptainerRuntime:
             content = digest([building.surveyed_content(log) or file_digest(sif), environment])
             seconds = time.monotonic() - started
             image = Image(str(folder / sif.name), content, recipe.base, seconds, read_packages(log))
-            write_json(partial / ".receipt.json", {"label": recipe.label, "image": asdict(image)})
+            write_json(partial / RECEIPT, {"label": recipe.label, "image": asdict(image)})
         return image
 
     def must_publish(self, *, can_bind_loopback: bool) -> bool:

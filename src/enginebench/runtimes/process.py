@@ -20,7 +20,7 @@ from enginebench.locations import cache_dir
 from enginebench.runtimes import ownership
 from enginebench.runtimes.base import Image, Recipe, Say, Task, image_from, read_packages
 from enginebench.runtimes.waiting import run_to_end
-from enginebench.storage import digest, file_digest, read_json, write_json
+from enginebench.storage import RECEIPT, digest, file_digest, read_json, write_json
 
 _NOT_FOR_SERVERS = ("HF_TOKEN", "HUGGING_FACE_HUB_TOKEN", "ENGINEBENCH_STUDY_")
 
@@ -118,9 +118,7 @@ class ProcessRuntime:
         if recipe.program:
             return _on_path(recipe.program)
         prefix = _prefix(recipe)
-        return (
-            image_from(read_json(prefix / ".receipt.json")) if (prefix / "bin").is_dir() else None
-        )
+        return image_from(read_json(prefix / RECEIPT)) if (prefix / "bin").is_dir() else None
 
     def build(self, recipe: Recipe, say: Say) -> Image:
         if recipe.program:
@@ -134,7 +132,7 @@ class ProcessRuntime:
         listing = (prefix / "packages.txt").read_text()
         seconds = time.monotonic() - started
         image = Image(str(prefix / "bin"), digest(listing), None, seconds, read_packages(listing))
-        write_json(prefix / ".receipt.json", {"label": recipe.label, "image": asdict(image)})
+        write_json(prefix / RECEIPT, {"label": recipe.label, "image": asdict(image)})
         return image
 
     def must_publish(self, *, can_bind_loopback: bool) -> bool:
