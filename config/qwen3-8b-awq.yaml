@@ -21,7 +21,7 @@ settings:
 variants:
   vllm-16-bit: {engine: vllm, version: 0.27.1}
   vllm-awq: {engine: vllm, version: 0.27.1, model: Qwen/Qwen3-8B-AWQ, quantization: awq}
-  sglang-awq: {engine: sglang, version: 1.0.1, model: Qwen/Qwen3-8B-AWQ, quantization: awq}
+  sglang-awq: {engine: sglang, version: 0.5.23, model: Qwen/Qwen3-8B-AWQ, quantization: awq}
 
 comparisons:
   - {baseline: vllm-16-bit, candidate: vllm-awq}

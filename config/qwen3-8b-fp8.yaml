@@ -21,7 +21,7 @@ settings:
 
 variants:
   vllm: {engine: vllm, version: 0.27.1}
-  sglang: {engine: sglang, version: 1.0.1}
+  sglang: {engine: sglang, version: 0.5.23}
   trtllm-pytorch: {engine: tensorrt-llm, version: 1.2.0rc1, backend: pytorch}
 
 workloads:

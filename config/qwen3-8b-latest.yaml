@@ -1,7 +1,8 @@
 # yaml-language-server: $schema=../workflow/schemas/study.schema.json
 #
 # Current engine versions, with SGLang. TensorRT-LLM no longer has a tensorrt backend.
-# On a GeForce card, the image of vLLM 0.35 needs driver 595 or later.
+# On a GeForce card, the image of vLLM 0.35 needs driver 595 or later. SGLang is the
+# last version before 1.0, whose image is built on CUDA 13.4 and would need driver 615.
 
 name: qwen3-8b-latest
 model: Qwen/Qwen3-8B
@@ -20,7 +21,7 @@ settings:
 
 variants:
   vllm: {engine: vllm, version: 0.35.0}
-  sglang: {engine: sglang, version: 1.0.1}
+  sglang: {engine: sglang, version: 0.5.23}
   trtllm: {engine: tensorrt-llm, version: 1.4.0rc1, backend: pytorch}
 
 workloads:

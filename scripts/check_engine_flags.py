@@ -1,7 +1,7 @@
 """Gives our command lines to an engine's own argument parser, from its published wheel.
 
     python scripts/check_engine_flags.py vllm 0.27.1
-    python scripts/check_engine_flags.py sglang 1.0.1
+    python scripts/check_engine_flags.py sglang 0.5.23
 
 It needs no GPU, but installs several gigabytes into an environment of its own.
 """

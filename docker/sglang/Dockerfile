@@ -1,4 +1,4 @@
-ARG BASE_IMAGE=lmsysorg/sglang:v1.0.1
+ARG BASE_IMAGE=lmsysorg/sglang:v0.5.23
 FROM ${BASE_IMAGE}
 
 ENV DO_NOT_TRACK=1

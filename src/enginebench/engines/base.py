@@ -157,6 +157,10 @@ class Engine:
         """The CUDA version that the maker built it on."""
         return None
 
+    def least_driver(self, variant: Variant) -> int | None:
+        """Return the oldest NVIDIA driver that the engine itself accepts, on any kind of card."""
+        return None
+
     def doubts(self, variant: Variant, shape: Shape | None, capability: float) -> Iterator[str]:
         """What may fail on this card, though nothing shows that it must."""
         return iter(())
@@ -218,6 +222,14 @@ class Engine:
 
     def ready_path(self, variant: Variant) -> str:
         return "/health"
+
+    def flush_path(self, variant: Variant) -> str | None:
+        """Return the route to POST before each round, so that the server forgets earlier answers.
+
+        A server that drafts from the answers of earlier rounds would look faster than it is on
+        new prompts. None means that there is nothing to forget.
+        """
+        return None
 
     def expected(self, variant: Variant) -> Facts:
         """What reading back should find."""

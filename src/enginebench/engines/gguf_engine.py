@@ -99,9 +99,6 @@ class GgufEngine(Engine):
         elif shape and variant.settings.quantization and shape.quantization not in _UNQUANTISED:
             yield "quantization", f"the file is already {shape.quantization}. Remove this key."
 
-    def least_cuda(self, variant: Variant) -> tuple[int, int] | None:
-        return 12, 0
-
     def pool_tokens(self, variant: Variant) -> int:
         return slot_context(variant) * (variant.settings.max_batch_size or 1)
 

@@ -30,11 +30,12 @@ from enginebench.runtimes.base import Recipe
 from enginebench.study.schema import Variant
 
 _MAKERS_IMAGES = "ghcr.io/ggml-org/llama.cpp"
-_CUDA_BUILD = "11379"
+_CUDA_BUILD = "11382"  # Images are built once a day, so most builds have none.
+_FIRST_KNOWN_ON_CUDA_12_8 = 11347
 
 
 def _makers_tag(variant: Variant) -> str | None:
-    """A version such as `server-b11379` is a tag as it stands."""
+    """A version such as `server-b11382` is a tag as it stands."""
     if str(variant.version).startswith("server"):
         return variant.version
     return f"server-cuda-b{variant.version}" if variant.settings.device == "cuda" else None
@@ -76,6 +77,14 @@ class LlamaCpp(GgufEngine):
         yield from super().refusals(variant)
         if variant.settings.device == "cuda" and variant.version == "auto":
             yield "version", f"`auto` is a build for the CPU. Name one such as {_CUDA_BUILD}."
+
+    def least_cuda(self, variant: Variant) -> tuple[int, int] | None:
+        """Return the image's CUDA version. For an older build, only the pulled image tells it."""
+        tag = _makers_tag(variant) or ""
+        if "cuda13" in tag:
+            return 13, 0
+        build = last_match(r"-b(\d+)$", tag, int)
+        return (12, 0) if build and build < _FIRST_KNOWN_ON_CUDA_12_8 else (12, 8)
 
     def recipe(self, variant: Variant) -> Recipe:
         if not (tag := _makers_tag(variant)):

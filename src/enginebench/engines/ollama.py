@@ -37,6 +37,8 @@ from enginebench.study.workload import MAX_CONCURRENCY
 # Ollama wraps a plain completion in the model's template too, so each route has its own model.
 _MODELS = {"chat": "localhost/enginebench/chat", "completions": "localhost/enginebench/bare"}
 _FIRST_FROM_THE_MAKER = "0.25"
+_FIRST_WITH_GGUF_TEMPLATES = "0.30.0rc0"
+_FIRST_FOR_DRIVER_550 = "0.30.11rc0"
 _MICRO_BATCH = 512  # llama.cpp's
 _ALL_LAYERS = 999
 _RENDER_ONLY = {"_debug_render_only": True, "options": {"num_predict": 1}}
@@ -55,6 +57,13 @@ class Ollama(GgufEngine):
         yield from super().refusals(variant)
         if variant.args:
             yield "args", "`ollama serve` takes no flags. Use env, or options for the model."
+
+    def least_cuda(self, variant: Variant) -> tuple[int, int] | None:
+        return 12, 0
+
+    def least_driver(self, variant: Variant) -> int | None:
+        """Return the driver below which Ollama leaves the GPU unused and serves from the CPU."""
+        return 550 if at_least(variant.version, _FIRST_FOR_DRIVER_550) else 531
 
     def recipe(self, variant: Variant) -> Recipe:
         if variant.settings.device == "cpu" and not at_least(
@@ -78,6 +87,9 @@ class Ollama(GgufEngine):
             "NOPRUNE": 1,
             "NO_CLOUD": 1,
         }
+        if at_least(variant.version, _FIRST_WITH_GGUF_TEMPLATES):
+            # These versions would prefer the file's template to ours, even for plain completions.
+            values["GO_TEMPLATE"] = 1
         env = {f"OLLAMA_{name}": str(value) for name, value in values.items()}
         files = {"parameters.json": json.dumps(_parameters(variant))}
         return Launch(["ollama", "serve"], env | {"HOME": str(places.scratch)}, files)

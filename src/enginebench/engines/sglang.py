@@ -21,10 +21,13 @@ from enginebench.engines.gpu import (
 from enginebench.models.shape import Shape
 from enginebench.study.schema import Variant
 
+_FIRST_WITH_READY = "0.5.23"
+"""The oldest version known to have /ready, and a flag for each kind of CUDA graph."""
+
 
 class Sglang(GpuEngine):
     name = "sglang"
-    default_version = "1.0.1"
+    default_version = "0.5.23"
     base_image = "lmsysorg/sglang:v{version}"
     program = "sglang"
     variables = ("SGLANG_", "SGL_")
@@ -55,6 +58,10 @@ class Sglang(GpuEngine):
         "mtp": "NEXTN",
         "eagle3": "EAGLE3",
     }
+
+    def least_cuda(self, variant: Variant) -> tuple[int, int] | None:
+        is_newer = at_least(variant.version, "1.0") and "-cu" not in str(variant.version)
+        return (13, 4) if is_newer else super().least_cuda(variant)
 
     def launch(self, variant: Variant, places: Places, shape: Shape | None) -> Launch:
         settings = variant.settings
@@ -92,15 +99,23 @@ class Sglang(GpuEngine):
         command += ["--enable-cache-report", "--enable-metrics"]
         if not settings.prefix_cache:
             command.append("--disable-radix-cache")
-        if not settings.cuda_graphs and at_least(variant.version, "1.0"):
+        if not settings.cuda_graphs and at_least(variant.version, _FIRST_WITH_READY):
             command += ["--disable-decode-cuda-graph", "--disable-prefill-cuda-graph"]
         elif not settings.cuda_graphs:
             command.append("--disable-cuda-graph")
-        return Launch(command)
+        env = {}
+        if speculation and speculation.method == "eagle3":
+            # Without this, SGLang exits where the head states fewer positions than the context.
+            env["SGLANG_ALLOW_OVERWRITE_LONGER_CONTEXT_LEN"] = "1"
+        return Launch(command, env)
 
     def ready_path(self, variant: Variant) -> str:
         # /health generates a token and takes a second, which would count as start-up.
-        return "/ready" if at_least(variant.version, "1.0") else "/health"
+        return "/ready" if at_least(variant.version, _FIRST_WITH_READY) else "/health"
+
+    def flush_path(self, variant: Variant) -> str | None:
+        speculation = variant.settings.speculation
+        return "/flush_cache" if speculation and speculation.method == "ngram" else None
 
     def read_back(self, live: Live) -> Facts:
         endpoint, log = live.endpoint, live.log

@@ -26,6 +26,7 @@ from enginebench.models.shape import Shape
 from enginebench.study.schema import Variant
 
 _LAST_WITH_TENSORRT, _FIRST_WITHOUT = "1.3.0rc20", "1.3.0rc21"
+_FIRST_WITH_DRAFT_TARGET_RENAMED = "1.3.0rc0"  # untested: judged from undated revisions
 _BUILD_MEMORY_PER_WEIGHT = 2.2
 _QUOTA_SHARE_IN_USE = 0.95
 _LIMITS = r"max_num_requests=\d+, max_num_tokens="
@@ -132,8 +133,12 @@ class TensorrtLlm(GpuEngine):
             return {}
         kind = self.speculation_methods[speculation.method]
         config = {"decoding_type": kind, "max_draft_len": speculation.tokens}
+        if kind == "DraftTarget" and at_least(variant.version, _FIRST_WITH_DRAFT_TARGET_RENAMED):
+            config["decoding_type"] = "Draft_Target"
         config |= {"speculative_model_dir": str(places.draft)} if places.draft else {}
-        config |= {"max_matching_ngram_size": NGRAM_MATCH} if kind == "NGram" else {}
+        if kind == "NGram":
+            # With the default public pool, a request drafts from the answers to earlier requests.
+            config |= {"max_matching_ngram_size": NGRAM_MATCH, "is_public_pool": False}
         config |= {"num_nextn_predict_layers": speculation.tokens} if kind == "MTP" else {}
         apart = {"disable_overlap_scheduler": True} if kind in ("NGram", "DraftTarget") else {}
         return {"speculative_config": config} | apart

@@ -1,4 +1,4 @@
-"""Stands in for SGLang 1.0's server: its flags and its /server_info."""
+"""Stands in for SGLang 0.5.23's server: its flags and its /server_info."""
 
 import argparse
 
@@ -20,6 +20,7 @@ for flag in ("radix-cache", "decode-cuda-graph", "prefill-cuda-graph"):
     parser.add_argument(f"--disable-{flag}", action="store_true")
 given = parser.parse_args()
 
-info = vars(given) | {"version": "1.0.1", "max_total_num_tokens": given.max_total_tokens or 37_000}
+pool_tokens = given.max_total_tokens or 37_000
+info = vars(given) | {"version": "0.5.23", "max_total_num_tokens": pool_tokens}
 settings = standin_server.options(["--host", given.host, "--port", str(given.port)])
 standin_server.main(settings, routes={"/ready": "", "/server_info": info})
