@@ -32,7 +32,7 @@ OTHER_EVENTS = [b": ping\n\n", b"data: [DONE]\n\n", b'data: {"choices":\n', b"da
 
 def learnt(response, stream):
     kept = ("times", "usage", "first_chunk_tokens", "finish_reason", "error", "done", "stray")
-    texts = stream.texts[:1], "".join(stream.texts)
+    texts = stream.texts[:1], "".join(stream.texts), stream.text_without_reasoning(), stream.id
     return response.complete, texts, {name: getattr(stream, name) for name in kept}
 
 

@@ -1,5 +1,7 @@
 """Streams that benchmark clients get wrong."""
 
+import re
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -115,6 +117,37 @@ def test_bundled_chunks_give_tpot_per_token_and_itl_per_chunk(route, count):
 @routes
 def test_without_usage_the_tokenizer_counts_the_whole_text(route):
     assert assert_right([*tokens(route), (260, DONE)]).counted_by == "tokenizer"
+
+
+def merging(words):
+    """Like a real tokenizer, it reads a run of one character as one token."""
+    return len(re.findall(r" ?\w+|\s+|=+", words))
+
+
+@pytest.mark.parametrize(
+    ("chunks", "expected"),
+    [
+        ([" "] * 16, 16),
+        (["\n"] * 16, 16),
+        (["=="] * 16, 16),
+        ([" word"] * 8 + [" "] * 8, 16),
+        ([" word"] * 8 + [" "] * 7, 15),
+        ([" "] * 5, 5),
+        (["    "] * 4, None),
+        ([" word"] * 5, 5),
+        (list(" four word"), 2),
+    ],
+)
+def test_without_usage_a_run_of_one_character_is_not_one_token(chunks, expected):
+    writes = [(100 + 10 * i, text("chat", chunk)) for i, chunk in enumerate(chunks)]
+    assert receive(framed([*writes, (260, DONE)]), merging).output_tokens == expected
+
+
+@pytest.mark.parametrize("count", [None, merging])
+def test_bundled_spaces_are_not_hidden_tokens(count):
+    writes = [(100 + 40 * i, text("chat", "    ")) for i in range(4)]
+    outcome = receive(framed([*writes, *ending()]), count)
+    assert (outcome.hidden_tokens, outcome.tpot_ms) == (0, pytest.approx(10))
 
 
 @routes

@@ -10,6 +10,7 @@ import re
 import sys
 import threading
 import time
+import zlib
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
@@ -31,6 +32,9 @@ def options(words=()):
     parser.add_argument("--burst", type=int, default=1, help="release so many chunks at a time")
     parser.add_argument("--thinking", type=int, default=0, help="tokens counted but not sent")
     parser.add_argument("--context", type=int, help="cut prompts to this length")
+    parser.add_argument("--reasoning", type=int, default=0, help="tokens sent as reasoning_content")
+    parser.add_argument("--varied", type=int, default=0, help="tokens that depend on the prompt")
+    parser.add_argument("--id", help="of every answer")
     parser.add_argument("--refuse", nargs="+", default=[], help="fields that get a 422")
     parser.add_argument("--ignore", help="a field that has no effect")
     parser.add_argument("--paths", nargs="+", help="the only ones that take a POST")
@@ -48,6 +52,10 @@ def options(words=()):
 
 def tokens_of(text):
     return re.findall(r"\w+|\S", text)
+
+
+def text_of(body):
+    return body.get("prompt") or " ".join(m["content"] for m in body["messages"])
 
 
 class Server(ThreadingHTTPServer):
@@ -126,7 +134,7 @@ class Handler(BaseHTTPRequestHandler):
             return self.answer(422, {"detail": "unexpected fields"})
         if server.fields and (unknown := body.keys() - server.fields):
             return self.answer(400, {"object": "error", "message": f"extra fields {unknown}"})
-        text = body.get("prompt") or " ".join(m["content"] for m in body["messages"])
+        text = text_of(body)
         words = ["<t>"] * settings.template_tokens * ("messages" in body) + tokens_of(text)
         words = words[: settings.context]
         body.pop(settings.ignore, None)
@@ -181,14 +189,17 @@ class Handler(BaseHTTPRequestHandler):
         time.sleep(settings.ttft_ms / 1000 * (1 - cached / prompt_tokens))
         count = min(body["max_tokens"], settings.most_tokens)
         self.server.decoded += count - 1
+        # The first line of a prompt from a file is not the user's, and changes no answer.
+        seed = zlib.crc32(text_of(body).partition("\n")[2].encode())
         thinking, held = min(settings.thinking, count), []
         time.sleep(settings.tpot_ms / 1000 * thinking)
         for index in range(thinking, count):
-            word = f" {settings.word}"
-            choice = {"delta": {"content": word}} if "messages" in body else {"text": word}
+            word = f" w{seed + index}" if index < settings.varied else f" {settings.word}"
+            field = "reasoning_content" if index < settings.reasoning else "content"
+            choice = {"delta": {field: word}} if "messages" in body else {"text": word}
             time.sleep(settings.tpot_ms / 1000 * (index > thinking))
             reason = "length" if index == body["max_tokens"] - 1 else None
-            held.append({"choices": [choice | {"finish_reason": reason}]})
+            held.append({"id": settings.id, "choices": [choice | {"finish_reason": reason}]})
             if len(held) == settings.burst or index == count - 1:
                 while held:
                     self.event(held.pop(0))

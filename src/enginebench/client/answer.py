@@ -74,7 +74,8 @@ class Answer:
         times = self._times(start, ends, read_ends, template.after_line)
         if not all(texts):
             times = array("d", compress(times, texts))
-        self.stream.add(texts, times)
+        self.stream.add(texts, times, is_reasoning=template.is_reasoning)
+        self.stream.id = self.stream.id or template.id
         return ends[-1]
 
     def _times(self, start: int, ends: list[int], read_ends: list[int], slack: int) -> array:

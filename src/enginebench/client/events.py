@@ -28,12 +28,14 @@ class Stream:
     __slots__ = (
         "_after_cr",
         "_line",
+        "_reasoning_sizes",
         "_unfinished",
         "done",
         "error",
         "finish_reason",
         "finished_at",
         "first_chunk_tokens",
+        "id",
         "stray",
         "texts",
         "times",
@@ -45,6 +47,9 @@ class Stream:
         """When each chunk that carries generated text arrived."""
         self.texts: list[str] = []
         """In parts, of which the first is the first chunk's."""
+        self._reasoning_sizes: dict[int, int] = {}
+        """By position in `texts`: how many characters at the start of that part are reasoning."""
+        self.id: Any = None
         self.usage: dict[str, Any] = {}
         self.first_chunk_tokens: int | None = None
         self.finish_reason: str | None = None
@@ -60,6 +65,10 @@ class Stream:
     @property
     def awaits_event(self) -> bool:
         return not (self._line or self._unfinished or self.done or self._after_cr)
+
+    def text_without_reasoning(self) -> str:
+        sizes = self._reasoning_sizes
+        return "".join(text[sizes.get(index, 0) :] for index, text in enumerate(self.texts))
 
     def feed(self, data: bytes, time: float) -> None:
         if self._after_cr or _CR in data:
@@ -92,14 +101,16 @@ class Stream:
         self._after_cr = data[-1] == _CR
         return rest.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
 
-    def add(self, texts: list[str], times: array) -> None:
+    def add(self, texts: list[str], times: array, *, is_reasoning: bool = False) -> None:
         """Events that were read elsewhere and carry only text. An empty one has no time."""
-        parts = filter(None, texts)
+        parts, known = filter(None, texts), len(self.texts)
         if times and not self.texts:
             self.texts.append(next(parts))
         if rest := "".join(parts):
             self.texts.append(rest)
         self.times += times
+        if is_reasoning:
+            self._reasoning_sizes.update(enumerate(map(len, self.texts[known:]), known))
 
     def close(self, time: float) -> None:
         """The last line needs no line end."""
@@ -129,9 +140,11 @@ class Stream:
 
     def _event(self, event: dict[str, Any], time: float) -> None:
         text = None
+        if not self.id:
+            self.id = event.get("id")
         if choices := event.get("choices"):
             choice = choices[0]
-            text = choice.get("text") or _delta_text(choice.get("delta"))
+            text = choice.get("text") or self._delta_text(choice.get("delta"))
             if text:
                 self.texts.append("" + text)  # raises unless it is a string
                 self.times.append(time)
@@ -148,19 +161,32 @@ class Stream:
         if event.get("error"):
             self.error = self.error or _message(event)
 
+    def _delta_text(self, delta: dict[str, Any] | None) -> str | None:
+        """Return the text of the next part, and note how much of it is reasoning."""
+        if not delta:
+            return None
+        content = delta.get("content")
+        if len(delta) == 1 and isinstance(content, str):
+            return content
+        # Some servers send their reasoning under two of these names.
+        reasoning = _text_of(next(filter(None, map(delta.get, _REASONING)), ""))
+        if isinstance(content, list):
+            reasoning += _text_of([part for part in content if _is_thinking(part)])
+            delta = delta | {"content": [part for part in content if not _is_thinking(part)]}
+        text = reasoning + _text_of([*map(delta.get, _ANSWER)])
+        if reasoning:
+            self._reasoning_sizes[len(self.texts)] = len(reasoning)
+        return text
 
-def _delta_text(delta: dict[str, Any] | None) -> str | None:
-    if not delta:
-        return None
-    if len(delta) == 1 and isinstance(content := delta.get("content"), str):
-        return content
-    # Some servers send their reasoning under two of these names.
-    reasoning = next(filter(None, map(delta.get, _REASONING)), None)
-    return _text_of([reasoning, *map(delta.get, _ANSWER)])
+
+def _is_thinking(part: Any) -> bool:
+    return isinstance(part, dict) and part.get("type") in ("thinking", "reasoning")
 
 
 def _text_of(value: Any) -> str:
     """A string, or the generated text in a list of parts, a tool call or the like."""
+    if isinstance(value, str):
+        return value
     if isinstance(value, list):
         return "".join(map(_text_of, filter(None, value)))
     if isinstance(value, dict):
@@ -168,7 +194,7 @@ def _text_of(value: Any) -> str:
         if isinstance(arguments, dict):
             value = value | {"arguments": json.dumps(arguments)}
         return _text_of([*map(value.get, _IN_A_PART)])
-    return "" + value  # raises unless it is a string
+    raise TypeError(value)
 
 
 def count_in(usage: Any, key: str) -> int | None:

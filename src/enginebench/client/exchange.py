@@ -8,8 +8,15 @@ from enginebench.client.answer import Answer
 from enginebench.client.events import count_in, error_message
 from enginebench.client.failures import Failure, Kind
 from enginebench.client.framing import FramingError
+from enginebench.client.likeness import ends_in_a_loop, hash_of, is_random_id
 from enginebench.client.request import Outcome, Request
-from enginebench.client.tokens import FEW_TOKENS, CountTokens, pace_of, reasoning_tokens
+from enginebench.client.tokens import (
+    FEW_TOKENS,
+    CountTokens,
+    pace_of,
+    reasoning_tokens,
+    tokens_without_usage,
+)
 
 # Finish reasons of an answer that the model did not end. Each comes with a 200 and a [DONE].
 FAILED_REASONS = frozenset(
@@ -63,6 +70,7 @@ class Exchange:
             finish_reason=stream.finish_reason,
             least_input_tokens=request.least_input_tokens,
             is_resent=self.is_resent,
+            prompt_hash=request.prompt_hash,
         )
         if failure := self._failure(may_be_empty):
             outcome.error_kind, outcome.error = failure.kind.value, failure.message
@@ -72,6 +80,7 @@ class Exchange:
         if not (times := stream.times):
             outcome.hidden_tokens = outcome.thinking_tokens = reasoning_tokens(stream)
             return outcome
+        self._note_likeness(outcome)
         ended = times[-1]
         if outcome.output_tokens:
             ended, tpot_s, outcome.hidden_tokens, outcome.thinking_tokens = pace_of(
@@ -84,6 +93,16 @@ class Exchange:
         arrivals = np.frombuffer(times)
         outcome.itl_ms = array("f", (1000 * (arrivals[1:] - arrivals[:-1])).astype("f").tobytes())
         return outcome
+
+    def _note_likeness(self, outcome: Outcome) -> None:
+        stream = self.answer.stream
+        text = "".join(stream.texts)
+        outcome.text_hash = hash_of(text)
+        outcome.is_looping = ends_in_a_loop(text)
+        if stream.id:
+            answer_id = str(stream.id)
+            outcome.id_hash = hash_of(answer_id)
+            outcome.has_random_id = is_random_id(answer_id)
 
     def _failure(self, may_be_empty: bool) -> Failure | None:
         stream, status = self.answer.stream, self.answer.response.status
@@ -125,6 +144,7 @@ class Exchange:
         if reported or (reported == 0 and not self.answer.stream.times):
             outcome.output_tokens, outcome.counted_by = reported, "server"
         elif count:
-            outcome.output_tokens = count("".join(self.answer.stream.texts))
+            asked = self.request.output_tokens
+            outcome.output_tokens = tokens_without_usage(self.answer.stream, asked, count)
             outcome.input_tokens = outcome.input_tokens or self.request.input_tokens
             outcome.counted_by = "tokenizer"

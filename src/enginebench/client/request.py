@@ -28,6 +28,8 @@ class Request(NamedTuple):
     turn: int = 1
     least_input_tokens: int | None = None
     """Where `input_tokens` is not known: about as many as the server must count."""
+    prompt_hash: int | None = None
+    """Of a prompt from the user's file, without the opening words that we add."""
 
 
 @dataclass(slots=True)
@@ -64,6 +66,16 @@ class Outcome:
     """The answer's headers say that it came from a cache of whole answers."""
     is_resent: bool = False
     """A kept connection closed as it was written, so it went out again on a new one."""
+    prompt_hash: int | None = None
+    """Of a prompt from the user's file, without the opening words that we add."""
+    text_hash: int | None = None
+    """Of all the generated text."""
+    id_hash: int | None = None
+    """Of the `id` that the server gave to the answer."""
+    has_random_id: bool = False
+    """The id is too long for another answer to get it by chance."""
+    is_looping: bool = False
+    """The last quarter of the generated text is a copy of an earlier part."""
 
     @property
     def failure(self) -> Failure | None:

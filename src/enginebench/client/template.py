@@ -42,9 +42,12 @@ class _Joints(dict[int, bytes]):
 
 
 class Template:
-    __slots__ = ("_joints", "_pattern", "_tail", "after_line")
+    __slots__ = ("_joints", "_pattern", "_tail", "after_line", "id", "is_reasoning")
 
-    def __init__(self, before: bytes, after: bytes) -> None:
+    def __init__(self, before: bytes, after: bytes, trial: Stream) -> None:
+        """`trial` has read one event of this template, and nothing else."""
+        self.id = trial.id
+        self.is_reasoning = not trial.text_without_reasoning()
         self._joints, self._tail = _Joints(before, after), after + b"\r\n"
         self._pattern = _pattern(len(before), len(self._tail))
         self.after_line = len(self._tail) - len(self._tail.splitlines()[0]) - 1
@@ -62,7 +65,7 @@ class Template:
         trial = Stream()
         trial.feed(before + _PROBE.encode() + after, 0)
         says_more = trial.usage or trial.finish_reason or trial.error
-        return cls(before, after) if trial.texts == [_PROBE] and not says_more else None
+        return cls(before, after, trial) if trial.texts == [_PROBE] and not says_more else None
 
     def fits(self, data: bytes, start: int) -> bool:
         """Whether a run may start here."""

@@ -4,6 +4,7 @@ A chunk is not a token. It may hold several, several may arrive together, and so
 text: special ones, and reasoning that the server keeps to itself.
 """
 
+import re
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -20,6 +21,8 @@ AT_ONCE_SHARE, AT_ONCE_MOST_MS = 0.1, 1.0
 """Chunks came together if their gap is under this share of the mean gap, and under this time."""
 _LEAST_TOKEN_S = 1e-5
 _BYTES_PER_TOKEN = 4
+_RUN = re.compile(r"\s{2,}|(\S)\1{3,}")
+"""White space, or one character again and again. A tokenizer merges many such tokens into one."""
 
 
 class Pace(NamedTuple):
@@ -37,11 +40,41 @@ def reasoning_tokens(stream: Stream) -> int:
     return count_in(details, "reasoning_tokens") or count_in(stream.usage, "reasoning_tokens") or 0
 
 
+def tokens_without_usage(stream: Stream, asked: int, count: CountTokens) -> int | None:
+    """Return the length of an answer that the server did not count, or None if it is unknown.
+
+    The tokenizer alone can mislead: it reads 16 tokens of one space each as a single token.
+    """
+    text, chunks = "".join(stream.texts), len(stream.times)
+    counted = count(text)
+    if counted >= asked:
+        return counted
+    if chunks == asked:
+        return chunks
+    in_runs = _characters_in_runs(text)
+    if 2 * in_runs > len(text):
+        # A chunk of one character is one token, but a longer chunk may hold any number of them.
+        return chunks if len(text) == chunks < asked else None
+    return chunks if counted < chunks <= min(counted + in_runs, asked) else counted
+
+
+def _characters_in_runs(text: str) -> int:
+    return len(text) - len(_RUN.sub("", text))
+
+
+def _is_one_run(text: str) -> bool:
+    """Return whether the text is only white space, or one character again and again."""
+    visible = text.strip()
+    return not visible.strip(visible[:1])
+
+
 def pace_of(stream: Stream, total: int, count: CountTokens | None) -> Pace:
     """For an answer of `total` tokens that has some text."""
     times, chunks = stream.times, len(stream.times)
     ended, hidden, thinking = times[-1], 0, 0
     if total > chunks:
+        if count and _is_one_run("".join(stream.texts)):
+            count = len  # the tokenizer would merge the run, and its tokens would seem hidden
         seen = _tokens_in_text(stream, count)
         if _kept_its_reasoning(stream, total, seen):
             hidden = thinking = reasoning_tokens(stream)
@@ -83,6 +116,7 @@ def _unaccounted(stream: Stream, total: int, seen: int, *, is_exact: bool) -> in
         # In other scripts a single character may take three tokens.
         text = "".join(stream.texts)
         is_sure = 2 * seen <= total and len(text.split()) <= chunks and text.isascii()
+        is_sure = is_sure and not (len(text) >= total and _is_one_run(text))
     return total - seen if is_sure and total - seen > FEW_TOKENS else 0
 
 

@@ -123,7 +123,11 @@ def _lengths(rows: list[Row]) -> Iterator[tuple[Status, str]]:
             "the server sent no usage, so the tokenizer counted the output, and may be off.",
         )
     elif uncounted:
-        yield "warn", "the server sent no usage, so tokens are not counted. Name the tokenizer."
+        yield (
+            "warn",
+            "the server sent no usage, so tokens are not counted. Name the tokenizer. If the "
+            "answers are mostly spaces or one repeated character, no tokenizer can count them.",
+        )
     if _is_natural(rows) and total and not values(rows, "ttft_ms"):
         yield "warn", "every answer ended before any text. Use real prompts, or the chat route."
     if (short := sum(values(rows, "short_outputs"))) and not _is_natural(rows):
@@ -151,7 +155,8 @@ def _lengths(rows: list[Row]) -> Iterator[tuple[Status, str]]:
         yield (
             "fail",
             f"the server cut {cut:,}{of_total} prompts to {kept:,.0f} tokens or fewer, which is "
-            "less work. Raise its context length (context_length), or send shorter prompts.",
+            "less work. In a conversation, such a server drops the early turns. Raise its context "
+            "length (context_length), or send shorter prompts or fewer turns.",
         )
     elif wrong := sum(values(rows, "wrong_prompts")):
         yield (

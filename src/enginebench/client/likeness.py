@@ -1,0 +1,28 @@
+"""Reduces prompts and answers to the few values that show repeats, so that no text is stored."""
+
+import hashlib
+
+_LEAST_LOOP_CHARACTERS = 12
+_LEAST_RANDOM_ID_CHARACTERS = 16
+_COUNTER_CHARACTERS = 10
+
+
+def hash_of(text: str) -> int:
+    """Return a 64-bit hash that is the same in every process and release."""
+    data = text.encode(errors="surrogatepass")
+    return int.from_bytes(hashlib.blake2s(data, digest_size=8).digest(), signed=True)
+
+
+def ends_in_a_loop(text: str) -> bool:
+    """Return whether the last quarter of the text is a copy of an earlier part."""
+    size = max(len(text) // 4, _LEAST_LOOP_CHARACTERS)
+    return len(text) >= 2 * size and text.find(text[-size:], 0, -1) >= 0
+
+
+def is_random_id(answer_id: str) -> bool:
+    """Return whether two answers could not have got this id by chance.
+
+    Ollama draws its ids from 999 numbers, and some servers use the time in seconds.
+    """
+    is_long = len(answer_id) >= _LEAST_RANDOM_ID_CHARACTERS
+    return is_long and not answer_id[-_COUNTER_CHARACTERS:].isdigit()
