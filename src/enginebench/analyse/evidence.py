@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from enginebench.analyse.quality.report import QualityReport
+from enginebench.analyse.repeats import Repeats
 from enginebench.analyse.roofline import Roofline
 from enginebench.analyse.row import CellId, Row
 from enginebench.results.answers import StoredAnswers
@@ -67,6 +68,8 @@ class Evidence:
     """By variant and start."""
     quality: list[QualityReport] = field(default_factory=list)
     """Made from the answers, once the pairs are settled."""
+    repeats: dict[tuple[str, CellId], Repeats] = field(default_factory=dict)
+    """By variant and cell. Imported runs have none."""
 
     @property
     def variants(self) -> list[str]:

@@ -6,6 +6,7 @@ import polars as pl
 
 from enginebench.analyse.cells import add_roofline_shares, of_cell, round_times, row_of
 from enginebench.analyse.evidence import Design, Evidence, Limit
+from enginebench.analyse.repeats import repeats_in_study
 from enginebench.analyse.roofline import Roofline
 from enginebench.analyse.row import CellId
 from enginebench.hardware.catalogue import stated_peaks
@@ -23,6 +24,7 @@ def gather(stored: ResultsFolder) -> Evidence:
     for run in stored.runs:
         evidence.records[run.variant].append(run.record.model_copy(update={"run": run.run}))
     evidence.limits = {name: _limit(stored, name) for name in study.variants}
+    evidence.repeats = repeats_in_study(stored)
     evidence.designs = dict.fromkeys(study.variants, _design(stored))
     evidence.varied = {name: set(one.values) for name, one in stored.manifest.matrix.items()}
     for tuned in stored.manifest.tuned:

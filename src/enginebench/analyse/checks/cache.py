@@ -13,6 +13,10 @@ _REPLAYED = (
     "answers came from a response cache, as their headers say, and the engine never made them. "
     "Turn the gateway's cache off, or measure the server directly."
 )
+_SAME_ID = (
+    "answers had both the id and the text of an earlier answer, so a response cache replayed them "
+    "and the engine never made them. Turn the gateway's cache off, or measure the server directly."
+)
 _ON = "one prompt was sent again and again to a server whose prefix cache is on."
 
 
@@ -35,13 +39,18 @@ def cache(evidence: Evidence) -> Iterator[Finding]:
             for cell, rows in cells.items()
             if (count := sum(values(rows, "requests_replayed")))
         ]
+        served += [
+            Finding("fail", f"{found.replayed_answers:,} {_SAME_ID}", variant, cell)
+            for cell in cells
+            if (found := evidence.repeats.get((variant, cell))) and found.replayed_answers
+        ]
         rows = [row for group in cells.values() for row in group]
         sources = {
             "reported cached tokens": values(rows, "cached_tokens"),
             "the engine's counters": values(rows, "counter_cached_tokens"),
             "a timing probe": probes,
         }
-        basis = " and ".join(name for name, found in sources.items() if found)
+        basis = " and ".join(name for name, seen in sources.items() if seen)
         is_on = probe or any(2 * p.cached_tokens > p.tokens for p in probes)
         if served:
             yield from served
