@@ -165,6 +165,10 @@ class Engine:
         """What may fail on this card, though nothing shows that it must."""
         return iter(())
 
+    def demanded_memory_fraction(self, variant: Variant) -> float | None:
+        """Return the share of each GPU's total memory that must be free for the engine to start."""
+        return None
+
     def recipe(self, variant: Variant) -> Recipe | None:
         """How to get its image, before the variant's `base_image` and `build` apply."""
         raise NotImplementedError

@@ -80,6 +80,11 @@ class GpuEngine(Engine):
     def model_refusals(self, variant: Variant, shape: Shape | None) -> Refusals:
         if str(variant.model).endswith(".gguf"):
             yield "model", f"{self.name} is given safetensors checkpoints, not GGUF files."
+        speculation = variant.settings.speculation
+        head = speculation.model if speculation and speculation.method == "eagle3" else None
+        if head and head.endswith(".gguf"):
+            fix = "Set `speculation.model` to the head's checkpoint."
+            yield "speculation", f"{self.name} does not load a GGUF file as a head. {fix}"
         if shape is None:
             return
         asked, stored = variant.settings.quantization, shape.quantization

@@ -3,6 +3,7 @@
 import re
 from typing import ClassVar
 
+from enginebench.engines import conversion
 from enginebench.engines.base import (
     NGRAM_MATCH,
     Facts,
@@ -25,6 +26,7 @@ from enginebench.engines.gguf_engine import (
     gguf_file,
     slot_context,
 )
+from enginebench.engines.gguf_sampling import sampling_overrides
 from enginebench.models.shape import Shape
 from enginebench.runtimes.base import Recipe
 from enginebench.study.schema import Variant
@@ -78,6 +80,17 @@ class LlamaCpp(GgufEngine):
         if variant.settings.device == "cuda" and variant.version == "auto":
             yield "version", f"`auto` is a build for the CPU. Name one such as {_CUDA_BUILD}."
 
+    def model_refusals(self, variant: Variant, shape: Shape | None) -> Refusals:
+        yield from super().model_refusals(variant, shape)
+        if not (speculation := variant.settings.speculation):
+            return
+        if speculation.method == "mtp" and not conversion.is_gguf(variant):
+            fact = "converting a checkpoint to GGUF drops the heads that mtp drafts with."
+            yield "speculation", f"{fact} Set `model` to a GGUF file that has those heads."
+        if speculation.method == "eagle3" and not str(speculation.model).endswith(".gguf"):
+            fact = "an EAGLE-3 head cannot be converted to GGUF here."
+            yield "speculation", f"{fact} Set `speculation.model` to a GGUF file of the head."
+
     def least_cuda(self, variant: Variant) -> tuple[int, int] | None:
         """Return the image's CUDA version. For an older build, only the pulled image tells it."""
         tag = _makers_tag(variant) or ""
@@ -117,6 +130,7 @@ class LlamaCpp(GgufEngine):
         if _makers_tag(variant):  # by default it moves to the CPU whatever does not fit
             values |= {"--fit": "off", "--n-gpu-layers": "all" if settings.get("gpus") else 0}
         values |= _optional(variant) | self._speculating(variant, places)
+        values |= sampling_overrides(variant)
         command = ["llama-server", *(str(word) for pair in values.items() for word in pair)]
         cache = "--cache-prompt" if settings["prefix_cache"] else "--no-cache-prompt"
         return Launch([*command, cache, "--metrics"])

@@ -19,6 +19,7 @@ from enginebench.models.tensors import Tensor, tensors_in
 
 _SMALL_FILES = re.compile(r"[^/]+\.(json|txt|model|jinja|tiktoken)")
 _WEIGHTS = re.compile(r"(?!consolidated)[^/]+\.safetensors")
+_PYTORCH_WEIGHTS = re.compile(r"pytorch_model[^/]*\.bin")
 _TOKENIZERS = {"tokenizer.json", "tokenizer.model", "tokenizer_config.json", "vocab.json"}
 _DISK_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EACCES, errno.EROFS)
 
@@ -86,21 +87,22 @@ def cache_folder() -> Path:
     return Path(hf.constants.HF_HUB_CACHE)
 
 
-def look_up(model: str, revision: str | None, *, weights: bool) -> Listing:
+def look_up(model: str, revision: str | None, *, weights: bool, is_head: bool = False) -> Listing:
     """The commit and the files to fetch. Proves that they can be had."""
     try:
-        return _ask_hub(model, revision, weights=weights)
+        return _ask_hub(model, revision, weights=weights, is_head=is_head)
     except EnginebenchError:
-        if listing := cached(model, revision, weights=weights):
+        if listing := cached(model, revision, weights=weights, is_head=is_head):
             return listing
         raise
 
 
-def _ask_hub(model: str, revision: str | None, *, weights: bool) -> Listing:
+def _ask_hub(model: str, revision: str | None, *, weights: bool, is_head: bool) -> Listing:
     repository = split_name(model)[0]
     with _explained(model, "look up"):
         info = hf.HfApi().model_info(repository, revision=revision, timeout=20)
-    files = _chosen(model, [sibling.rfilename for sibling in info.siblings or []], weights=weights)
+    names = [sibling.rfilename for sibling in info.siblings or []]
+    files = _chosen(model, names, weights=weights, is_head=is_head)
     if files:
         with _explained(model, "look up"):
             url = hf.hf_hub_url(repository, files[-1], revision=info.sha)
@@ -108,7 +110,9 @@ def _ask_hub(model: str, revision: str | None, *, weights: bool) -> Listing:
     return Listing(repository, str(info.sha), files)
 
 
-def cached(model: str, revision: str | None, *, weights: bool) -> Listing | None:
+def cached(
+    model: str, revision: str | None, *, weights: bool, is_head: bool = False
+) -> Listing | None:
     """What the user's cache holds of the model, if that is enough to run it. Uses no network."""
     repository, single = split_name(model)
     anchor = single or "config.json"
@@ -120,12 +124,15 @@ def cached(model: str, revision: str | None, *, weights: bool) -> Listing | None
         names = file_sizes(snapshot).keys()
         index = read_json(snapshot / "model.safetensors.index.json")
         shards = set(index.get("weight_map", {}).values()) if index else {"model.safetensors"}
-        if single or (names & _TOKENIZERS and (not weights or shards <= names)):
-            return Listing(repository, snapshot.name, _chosen(model, list(names), weights=weights))
+        has_weights = shards <= names or (is_head and "pytorch_model.bin" in names)
+        has_tokenizer = bool(names & _TOKENIZERS)
+        if single or ((has_tokenizer or is_head) and (has_weights or not weights)):
+            files = _chosen(model, list(names), weights=weights, is_head=is_head)
+            return Listing(repository, snapshot.name, files)
     return None
 
 
-def _chosen(model: str, names: list[str], *, weights: bool) -> list[str]:
+def _chosen(model: str, names: list[str], *, weights: bool, is_head: bool) -> list[str]:
     repository, single = split_name(model)
     files = [name for name in names if _SMALL_FILES.fullmatch(name)]
     if single and single not in names:
@@ -134,6 +141,8 @@ def _chosen(model: str, names: list[str], *, weights: bool) -> list[str]:
     if not weights:
         return files
     large = [single] if single else [name for name in names if _WEIGHTS.fullmatch(name)]
+    if is_head and not large:
+        large = [name for name in names if _PYTORCH_WEIGHTS.fullmatch(name)]
     if not large:
         raise InputError(
             f'"{model}" has no safetensors weights. For GGUF, name the file: '

@@ -37,6 +37,8 @@ class ModelSource:
     revision: str | None = None
     weights: bool = True
     """False for the tokenizer and config alone."""
+    is_head: bool = False
+    """True for an EAGLE-3 head, which has no tokenizer and may have only `.bin` weights."""
 
     @property
     def is_local(self) -> bool:
@@ -75,7 +77,7 @@ class ModelSource:
             raise InputError(missing_file(Path(self.name)).replace("such file", "such model"))
         from enginebench.models import hub
 
-        hub.look_up(self.name, self.revision, weights=self.weights)
+        hub.look_up(self.name, self.revision, weights=self.weights, is_head=self.is_head)
 
     def fetch(self, say: Callable[[str], None] = lambda _: None) -> Checkpoint:
         if found := self.find():
@@ -86,7 +88,8 @@ class ModelSource:
 
         # The first fetch pins the commit, so that later files and repairs match it.
         earlier = read_json(self.folder / RECEIPT) or {}
-        listing = hub.look_up(self.name, earlier.get("commit", self.revision), weights=self.weights)
+        revision = earlier.get("commit", self.revision)
+        listing = hub.look_up(self.name, revision, weights=self.weights, is_head=self.is_head)
         recorded, present = earlier.get("files", {}), file_sizes(self.folder)
         for number, name in enumerate(listing.files, 1):
             if name in present and present[name] == recorded.get(name):
@@ -109,7 +112,7 @@ class ModelSource:
             return None
         from enginebench.models import hub
 
-        is_cached = hub.cached(self.name, self.revision, weights=self.weights)
+        is_cached = hub.cached(self.name, self.revision, weights=self.weights, is_head=self.is_head)
         return None if is_cached else hub.cache_folder()
 
     def config(self) -> dict[str, Any] | None:

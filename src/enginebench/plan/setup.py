@@ -26,6 +26,8 @@ class Setup:
     name: str
     instead: Variant | None = None
     """In place of the study's variant of that name."""
+    is_head: bool = False
+    """Whether its model is an EAGLE-3 head, which runs only on top of the served model."""
 
     @property
     def variant(self) -> Variant:
@@ -42,7 +44,8 @@ class Setup:
         own |= {"quantization": None} if speculation.model.endswith(".gguf") else {}
         settings = variant.settings.model_copy(update=own)
         update = {"model": speculation.model, "revision": None, "settings": settings}
-        return replace(self, instead=variant.model_copy(update=update))
+        is_head = speculation.method == "eagle3"
+        return replace(self, instead=variant.model_copy(update=update), is_head=is_head)
 
     @property
     def parts(self) -> list["Setup"]:
@@ -89,7 +92,7 @@ class Setup:
         if variant.kind == "running" and "/" not in str(variant.model):
             return None
         weights = variant.kind != "running" and self.engine.needs_weights(variant)
-        return ModelSource(str(variant.model), variant.revision, weights)
+        return ModelSource(str(variant.model), variant.revision, weights, self.is_head)
 
     @cached_property
     def checkpoint(self) -> Checkpoint | None:

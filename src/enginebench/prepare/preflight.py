@@ -6,6 +6,7 @@ from pathlib import Path
 from enginebench.client.endpoint import Endpoint
 from enginebench.client.workers import allow_connections
 from enginebench.errors import InputError, StepError
+from enginebench.models.library import ModelSource
 from enginebench.models.shape import Shape, UnknownShape
 from enginebench.plan.fit import misfits
 from enginebench.plan.jobs import Plan
@@ -33,8 +34,32 @@ def check_machine(plan: Plan, say: Say) -> None:
     check_models(plan)
     findings = list(room(Plan(plan.execution)))
     _raise_for_lacks(plan, findings)
-    for message in dict.fromkeys(f.message for f in findings if f.status == "warn"):
+    warnings = [finding.message for finding in findings if finding.status == "warn"]
+    for message in dict.fromkeys([*warnings, *head_warnings(plan)]):
         say(f"Warning: {message}")
+
+
+def head_warnings(plan: Plan) -> Iterator[str]:
+    """Name each EAGLE-3 head that states fewer positions than its variant's context holds.
+
+    Such a head is not refused, because the served model checks every token that the head drafts.
+    """
+    for setup in plan.setups.values():
+        head = setup.draft
+        if not (head and head.is_head and head.model):
+            continue
+        if head.shape:
+            positions = head.shape.max_context
+        else:
+            config = ModelSource(head.model.name, weights=False).config() or {}
+            positions = config.get("max_position_embeddings")
+        context = setup.variant.settings.context_length or 0
+        if isinstance(positions, int) and positions < context:
+            yield (
+                f"{setup.name}: the EAGLE-3 head {head.model.name} states {positions:,} positions, "
+                f"and context_length is {context:,}. In a request that is longer than the head's "
+                "limit, it may draft badly or not at all."
+            )
 
 
 def check_models(plan: Plan) -> None:
@@ -78,7 +103,7 @@ def _variant_problems(setup: Setup, *, online: bool) -> Iterator[Problem]:
                 variable(variant.api_key_env)
         except InputError as error:
             yield Problem(here, str(error))
-    if variant.kind == "running":
+    if variant.kind == "running" or setup.is_head:  # a head is not served by itself
         return
     for key, message in misfits(variant, shape, study.hardware):
         is_setting = key in Settings.model_fields and not setup.instead
