@@ -7,7 +7,7 @@ from pathlib import Path
 from enginebench.analyse.evidence import Evidence
 from enginebench.analyse.row import Row
 from enginebench.errors import InputError
-from enginebench.importers import peers
+from enginebench.importers import llama_bench, peers
 from enginebench.importers.grouping import Entry, group
 from enginebench.importers.runs_csv import read_runs
 from enginebench.study.schema import Comparison, Quality
@@ -65,7 +65,7 @@ def _labelled(argument: str) -> tuple[str | None, Path]:
 def _peer_files(path: Path) -> tuple[list[Path], list[Path]]:
     """Other tools' files to read, and those of a folder that are passed over."""
     if not path.is_dir():
-        return [path] if looks_like_json(path) else [], []
+        return [path] if looks_like_json(path) or llama_bench.table_format(path) else [], []
     signs = ("measurements", "*/manifest.json")
     if any(any(path.glob(sign)) for sign in signs):
         return [], []
@@ -96,7 +96,15 @@ def _group_imported(sources: list[_Source]) -> list[str]:
     _refuse_copies(sources)
     notes = group(
         [
-            Entry(source.path, source.label, result.tool, run.row, run.run, run.settings)
+            Entry(
+                source.path,
+                source.label,
+                result.tool,
+                run.row,
+                run.run,
+                run.settings,
+                run.asked_lengths,
+            )
             for source in sources
             for result in source.results
             for run in result.runs

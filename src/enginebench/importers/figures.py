@@ -19,6 +19,8 @@ class Imported:
     """The number that the file gives this run."""
     settings: dict[str, Any] = field(default_factory=dict)
     """What was measured. Results that differ in one of these are not runs of one thing."""
+    asked_lengths: str = ""
+    """The lengths that the tool was told to send, in words, where the file states them."""
 
 
 def dig(value: Any, *keys: str | int) -> Any:

@@ -10,21 +10,11 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from enginebench.analyse.row import Row, values
-from enginebench.importers.figures import UNNAMED
+from enginebench.importers.figures import UNNAMED, number
+from enginebench.importers.names import CONCURRENCY, RATE, WORD, folder_name, variant_names
 
 _T = TypeVar("_T")
 
-_NUMBER = r"\d+(?:\.\d+)?"
-_CONCURRENCY = r"(?:c|conc|(?:max[-_])?concurrency)[-_=]?(\d+)"
-_RATE = rf"(?:(?:request[-_])?rate|qps)[-_=]?({_NUMBER})|({_NUMBER})qps"
-_RUN = r"(?:run|rep|trial|r)[-_=]?\d+"
-_WORD = r"(?:^|[-_ ])(?:{})(?=$|[-_ ])"
-_RUN_OR_LOAD = re.compile(
-    _WORD.format(rf"{_RUN}|{_CONCURRENCY}|{_RATE}|infqps|\d+$") + r"|(?<=^[a-z])\d+$", re.IGNORECASE
-)
-_TOOL_NAMES = re.compile(
-    r"(benchmarks?|results?|profile_export\w*|profile_runs|artifacts|summary)?"
-)
 _SAME_LENGTH = 1.25
 
 
@@ -38,6 +28,7 @@ class Entry:
     row: Row
     stated_run: Any
     settings: dict[str, Any]
+    asked_lengths: str = ""
     named_by: str = ""
 
 
@@ -47,6 +38,7 @@ def group(entries: list[Entry]) -> list[str]:
     _name_variants(entries)
     _part_by_settings(entries)
     _name_workloads([entry.row for entry in entries])
+    _part_by_asked_lengths(entries)
     _number_runs(entries)
     return [*_describe(entries), *load_notes, *_doubts(entries)]
 
@@ -63,50 +55,52 @@ def _settle_load(entry: Entry) -> str | None:
     if row.concurrency or row.rate or row.workload != UNNAMED:
         return None
     for name in (entry.path.stem, entry.path.parent.name):
-        if found := re.search(_WORD.format(_CONCURRENCY), name, re.IGNORECASE):
+        if found := re.search(WORD.format(CONCURRENCY), name, re.IGNORECASE):
             row.concurrency = int(found[1]) or None
-        if found := re.search(_WORD.format(_RATE), name, re.IGNORECASE):
+        if found := re.search(WORD.format(RATE), name, re.IGNORECASE):
             row.rate = float(found[1] or found[2]) or None
         if row.concurrency or row.rate:
             return f"{entry.path} states no load, so it is taken from the name: {row.cell}."
     return f"{entry.path} states no load, so it is compared only with results that state none."
 
 
-def _name_from(path: Path) -> str:
-    """The file's name without run and load numbers; its folder's, where nothing else is left."""
-    for part in (path.stem, *reversed(path.resolve().parent.parts)):
-        name = _RUN_OR_LOAD.sub("", part).strip("-_ ")
-        if not _TOOL_NAMES.fullmatch(name):
-            return name
-    return path.stem
-
-
 def _name_variants(entries: list[Entry]) -> None:
+    names = variant_names({e.path for e in entries if not (e.label or e.row.variant)})
     for entry in entries:
         if entry.label:
             entry.row.variant, entry.named_by = entry.label, "the command line"
         elif entry.row.variant:
             entry.named_by = "its label"
         else:
-            entry.row.variant, entry.named_by = _name_from(entry.path), "its path"
+            entry.row.variant, entry.named_by = names[entry.path], "its path"
     folders = {entry.path.resolve().parent for entry in entries}
     if len(_by(entries, lambda e: e.row.variant)) == 1 and len(folders) > 1:
+        by_folder = {entry.path: folder_name(entry.path) for entry in entries}
         for entry in entries:
-            if not entry.label:
-                entry.row.variant = _name_from(entry.path.resolve().parent / "results")
-                entry.named_by = "its path"
+            if not entry.label and len(set(by_folder.values())) > 1:
+                entry.row.variant, entry.named_by = by_folder[entry.path], "its path"
 
 
 def _differences(entries: list[Entry]) -> list[str]:
     """For each entry, the fewest settings that tell it from the others."""
     words = [""] * len(entries)
     for key in dict.fromkeys(key for entry in entries for key in entry.settings):
-        found = [entry.settings.get(key) for entry in entries]
+        found = _spelt_alike([entry.settings.get(key) for entry in entries])
         longer = [f"{so_far} {key}={value}" for so_far, value in zip(words, found, strict=True)]
         is_stated = None not in found or len({str(v) for v in found if v is not None}) > 1
         if is_stated and len(set(longer)) > len(set(words)):
             words = longer
     return [so_far.strip() for so_far in words]
+
+
+def _spelt_alike(settings: list[Any]) -> list[Any]:
+    """Give equal values one spelling: JSON's `false` is "0" in a CSV, and "0.00" may be "0"."""
+    first: dict[float, Any] = {}
+    numbers = [float(value) if isinstance(value, bool) else number(value) for value in settings]
+    return [
+        first.setdefault(found, value) if found is not None and found.is_integer() else value
+        for value, found in zip(settings, numbers, strict=True)
+    ]
 
 
 def _part_by_settings(entries: list[Entry]) -> None:
@@ -152,13 +146,23 @@ def _length_labels(rows: list[Row]) -> Iterator[str]:
         yield "{:.0f} in, {:.0f} out".format(*kind)
 
 
+def _part_by_asked_lengths(entries: list[Entry]) -> None:
+    """Lengths that are close, such as 1,024 and 1,200, are two workloads where both were asked."""
+    for alike in _by(entries, lambda entry: entry.row.workload).values():
+        stated = [entry for entry in alike if entry.asked_lengths]
+        asked = {(entry.row.variant, entry.asked_lengths) for entry in stated}
+        if len(asked) > len({variant for variant, _ in asked}):
+            for entry in stated:
+                entry.row.workload = _joined(entry.row.workload, entry.asked_lengths)
+
+
 def _number_runs(entries: list[Entry]) -> None:
     """In the order of the numbers that the files state, or else as they were given."""
     for runs in _by(entries, lambda entry: (entry.row.variant, entry.row.cell)).values():
         if all(str(entry.stated_run).isdecimal() for entry in runs):
             runs.sort(key=lambda entry: int(entry.stated_run))
-        for number, entry in enumerate(runs, 1):
-            entry.row.run = number
+        for run, entry in enumerate(runs, 1):
+            entry.row.run = run
 
 
 def _describe(entries: list[Entry]) -> Iterator[str]:

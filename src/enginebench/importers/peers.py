@@ -4,6 +4,7 @@ import hashlib
 import itertools
 import json
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
@@ -16,6 +17,7 @@ from enginebench.textfiles import read_text
 from enginebench.workloads.jsonfiles import json_entries, looks_like_json
 
 _IMPORTERS = (sglang, vllm_bench, aiperf, guidellm, llama_bench)
+_TABLE_SUFFIXES = (".csv", ".tsv", ".md", ".txt", ".sql")
 _NOT_READ = {
     "GenAI-Perf": ("input_config", "perf_analyzer"),
     "LLMPerf": ("results_ttft_s_mean",),
@@ -35,7 +37,7 @@ _READ = (
 
 @dataclass
 class PeerResult:
-    """One of a file's JSON objects."""
+    """One of a file's JSON objects, or one row of its table."""
 
     line: int
     tool: str
@@ -45,6 +47,8 @@ class PeerResult:
 
 def _documents(path: Path) -> Iterator[tuple[int, Any]]:
     """One large object is read far faster whole than as a stream."""
+    if not looks_like_json(path) and llama_bench.table_format(path):
+        return llama_bench.table_tests(path)
     try:
         whole = json.loads(read_text(path)) if path.suffix != ".jsonl" else None
     except (ValueError, RecursionError):
@@ -62,14 +66,19 @@ def _other_tool(document: Any) -> str | None:
 
 
 def peer_files(folder: Path) -> tuple[list[Path], list[Path]]:
-    """The result files under a folder, and its other JSON files."""
+    """The result files under a folder, and its other files that may be taken for results."""
     found: list[Path] = []
     others: list[Path] = []
-    for path in sorted(folder.rglob("*.json*")):
+    for path in sorted(path for path in folder.rglob("*.*") if path.is_file()):
         # A sweep's summary.json repeats its runs.
-        if path.suffix in (".json", ".jsonl") and path.name != "summary.json" and path.is_file():
+        if path.suffix in (".json", ".jsonl") and path.name != "summary.json":
             (found if _is_peer_file(path) else others).append(path)
-    return found, others
+        elif path.suffix.lower() in _TABLE_SUFFIXES:
+            with suppress(InputError):  # a file that is not text is no result
+                if kind := llama_bench.table_format(path):
+                    (found if kind == "CSV" else others).append(path)
+    # A table among the others is refused with advice, so it comes first.
+    return found, sorted(others, key=lambda path: path.suffix.lower() not in _TABLE_SUFFIXES)
 
 
 def _is_peer_file(path: Path) -> bool:

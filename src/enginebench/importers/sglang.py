@@ -72,7 +72,14 @@ def read(result: dict[str, Any]) -> Iterator[Imported]:
         row.tpot_p99_ms = positive(result.get("p99_tpot_ms"))
     settings = {name: result.get(name) for name in ("backend", "dataset_name")}
     settings |= {name: dig(result, "server_info", name) for name in _SERVER_SETTINGS}
-    yield Imported(row, settings=settings)
+    yield Imported(row, settings=settings, asked_lengths=_asked_lengths(result))
+
+
+def _asked_lengths(result: dict[str, Any]) -> str:
+    """The file holds these two settings even for a data set that does not use them."""
+    lengths = result.get("random_input_len"), result.get("random_output_len")
+    is_used = str(result.get("dataset_name")).startswith(("random", "image"))
+    return "asked for {} in, {} out".format(*lengths) if is_used and all(lengths) else ""
 
 
 def _was_streamed(result: dict[str, Any], row: Row) -> bool:
