@@ -24,7 +24,7 @@ from enginebench.study.paths import url_problem
 from enginebench.study.workload import MAX_DURATION_S, MAX_REQUESTS, cells_of
 from enginebench.variables import expand, variable
 from enginebench.workloads.datasets import read_prompts
-from enginebench.workloads.text import Tokenizer, Writer
+from enginebench.workloads.text import Tokenizer, Writer, other_tokenizer_file
 from enginebench.workloads.traces import check_trace
 
 
@@ -48,7 +48,8 @@ def main(arguments: argparse.Namespace) -> int:
     limit = _limit(arguments, endpoint)
     endpoint.address()
     endpoint.model = endpoint.model_to_ask_for(arguments.model)
-    writer = Writer(_tokenizer(arguments), arguments.seed)
+    tokenizer, tokenizer_notes = _tokenizer(arguments)
+    writer = Writer(tokenizer, arguments.seed)
     redact = Redactor(secrets_in([endpoint.headers, arguments.url, workload.body]))
     result, tables = measure_once(
         endpoint,
@@ -61,6 +62,7 @@ def main(arguments: argparse.Namespace) -> int:
         max_error_pct=arguments.max_error_pct,
         say=_say,
     )
+    result["notes"] += tokenizer_notes
     if endpoint.model != arguments.model:
         listed = plain(endpoint.model)
         result["notes"].append(f'The server lists only "{listed}", so that was measured.')
@@ -99,30 +101,48 @@ def _is_a_model(arguments: argparse.Namespace) -> bool:
     return bool(arguments.tokenizer or "/" in source.name or source.config())
 
 
-def _tokenizer(arguments: argparse.Namespace) -> Tokenizer | None:
+def _tokenizer(arguments: argparse.Namespace) -> tuple[Tokenizer | None, list[str]]:
+    """Return the model's tokenizer, with a note where it has one in a format that we cannot use."""
     name = arguments.tokenizer or arguments.model
     try:
-        found = Tokenizer.beside(model_flag(name).fetch().path) if _is_a_model(arguments) else None
+        model = model_flag(name).fetch().path if _is_a_model(arguments) else None
     except EnginebenchError:
         if arguments.tokenizer:
             raise
-        found = None
-    if arguments.tokenizer and not found:
-        raise InputError(f"--tokenizer: {name} has no readable tokenizer.json.")
-    return found
+        model = None
+    if not model:
+        return None, []
+    if found := Tokenizer.beside(model):
+        return found, []
+    if other := other_tokenizer_file(model):
+        note = (
+            f"{name} has {other.name} but no readable tokenizer.json, so the lengths rest on the "
+            "server's own token counts, and a prompt may be a few tokens off."
+        )
+        return None, [plain(note)]
+    if arguments.tokenizer:
+        raise InputError(
+            f"--tokenizer: {name} has no readable tokenizer.json. Name the model's own folder, "
+            "or leave the flag out to use the server's token counts."
+        )
+    return None, []
 
 
 def _limit(arguments: argparse.Namespace, endpoint: Endpoint) -> Limit:
     peaks = peaks_of(hardware_flag(arguments.hardware)) if arguments.hardware else None
     if not (peaks or endpoint.is_loopback):
-        return Limit(unknown="the server is on another machine. Give --hardware")
+        return Limit(
+            unknown="the server is on another machine. Give --hardware",
+            is_speculative=arguments.speculative,
+        )
     if _is_a_model(arguments):
         with suppress(EnginebenchError):
             name = arguments.tokenizer or arguments.model
             roofline = roofline_of(name, peaks or peaks_of(hardware_flag("auto")))
             return Limit(roofline, is_assumed=not peaks, is_speculative=arguments.speculative)
     return Limit(
-        unknown="the model's size or the hardware is not known. Give --tokenizer and --hardware"
+        unknown="the model's size or the hardware is not known. Give --tokenizer and --hardware",
+        is_speculative=arguments.speculative,
     )
 
 

@@ -14,6 +14,11 @@ from enginebench.workloads import words
 LEAD_TOKENS = 5
 """The words at the start of a passage that set it apart from every other."""
 _CORPUS_TOKENS = 30_000
+_OTHER_TOKENIZERS = ("*.model", "*.model.v*", "*.tiktoken", "tekken.json", "vocab.*", "*.gguf")
+_TOKEN_AT_LEAST = re.compile(
+    r"[A-Za-z\u00c0-\u024f]{1,16}|[0-9]{1,3}|[\u3040-\u9fff\uac00-\ud7af]{1,2}"
+)
+"""A Latin word, three digits, or two Chinese, Japanese or Korean characters."""
 
 
 class Tokenizer:
@@ -46,6 +51,17 @@ class Tokenizer:
         found = (re.fullmatch(r"[Ġ▁]([a-z]{4,})", token) for token in vocabulary)
         candidates = sorted(match[1] for match in found if match and match[1] in vocabulary)
         return [word for word in candidates if self.count(f"{word} {word}") == 2]
+
+
+def other_tokenizer_file(model: Path) -> Path | None:
+    """Return a model's tokenizer in a format that `Tokenizer` cannot read, such as tiktoken's."""
+    files = sorted(model.iterdir()) if model.is_dir() else [model]
+    return next((file for file in files if any(map(file.match, _OTHER_TOKENIZERS))), None)
+
+
+def least_tokens(text: str) -> int:
+    """Return a low estimate of a text's tokens, for use where the tokenizer is not at hand."""
+    return sum(len(_TOKEN_AT_LEAST.findall(word)) or 1 for word in text.split())
 
 
 class Passage(NamedTuple):
