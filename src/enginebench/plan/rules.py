@@ -62,8 +62,15 @@ def _shape(model: str, revision: str | None) -> Shape | None:
 
 
 def _longest(workload: Workload) -> int:
-    lengths = workload.input_tokens, workload.output_tokens
-    return sum(one.max for one in lengths if one) * workload.turns if all(lengths) else 0
+    """Return the tokens of the longest generated request with its answer, or 0 for a file's.
+
+    The last turn of a conversation holds every turn before it, but the shared prefix only once.
+    """
+    if not (workload.input_tokens and workload.output_tokens):
+        return 0
+    shared = workload.shared_prefix_tokens
+    each_turn = workload.input_tokens.max - shared + workload.output_tokens.max
+    return shared + workload.turns * each_turn
 
 
 def _variant_problems(variant: Variant, runtime: str) -> Iterator[tuple[Keys, str]]:
