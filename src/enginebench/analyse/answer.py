@@ -3,10 +3,11 @@
 from enginebench.analyse.checks.factors import differences
 from enginebench.analyse.evidence import Evidence
 from enginebench.analyse.headline import Places
+from enginebench.analyse.luck import MANY
 from enginebench.analyse.metrics import METRICS
 from enginebench.analyse.quality.report import gravest
 from enginebench.analyse.quality.words import LOSSY, with_quality
-from enginebench.analyse.summary import Rank, RankedBy, Verdicts
+from enginebench.analyse.summary import RankedBy, Verdicts
 from enginebench.analyse.wording import listed
 from enginebench.study.schema import Comparison
 
@@ -29,7 +30,7 @@ def _on_speed(evidence: Evidence, verdicts: Verdicts) -> str:
         return "No variant has a figure that can be ranked."
     places = Places(evidence)
     if by.metric == "max_load":
-        served = [places.capacity(rank.variant, by.cell, rank.value) for rank in ranks[:4]]
+        served = [places.capacity(rank.variant, by.cell, rank.promised) for rank in ranks[:4]]
         more = f"; {len(ranks) - 4} more serve no more than that" if len(ranks) > 4 else ""
         sentences = [f"Within the latency targets{places.of(by.cell)}, {listed(served)}{more}."]
         if (
@@ -38,32 +39,85 @@ def _on_speed(evidence: Evidence, verdicts: Verdicts) -> str:
         ):
             sentences.append(f"{listed(tied)} are tied.")
     else:
-        sentences = _lead(by, ranks, verdicts.ranking_texts(), places.of(by.cell))
+        sentences = _lead(by, verdicts, places.of(by.cell), _unit(evidence, by))
     if len(variants) == 1:
         return f"{sentences[0]} One variant was measured, so there is nothing to compare."
-    sentences = _with_answers(sentences, verdicts)
+    sentences = _with_answers([*sentences, *_luck_of_the_leader(evidence, verdicts)], verdicts)
     sentences += _worse_tail(verdicts, ranks[0].variant)
     if unranked := [name for name in variants if name not in {rank.variant for rank in ranks}]:
         sentences.append(f"Not ranked, with no figure that passes the checks: {listed(unranked)}.")
     return " ".join(sentences)
 
 
-def _lead(
-    by: RankedBy, ranks: list[Rank], texts: list[tuple[str, str | None]], where: str
-) -> list[str]:
+def promises(evidence: Evidence, verdicts: Verdicts) -> dict[str, str]:
+    """Say what to expect of each variant whose measured figure is visibly too good to promise."""
+    if not (by := verdicts.ranked_by):
+        return {}
+    where, unit = Places(evidence).of(by.cell), _unit(evidence, by)
+    subject = f"{METRICS[by.metric].words}{where}"
+    texts = zip(verdicts.ranking, verdicts.ranking_texts(), verdicts.expected_texts(), strict=True)
+    return {
+        rank.variant: f"Expect its {subject} to be about {_figure(expected, unit)}. "
+        + _partly_luck(rank.variant, f"{measured[0]}{unit}", len(verdicts.ranking))
+        for rank, measured, expected in texts
+        if measured[0] != expected[0]
+    }
+
+
+def _partly_luck(name: str, measured: str, count: int) -> str:
+    return (
+        f"{name} measured {measured}, but a high place among {count} variants is partly luck, "
+        "which will not repeat."
+    )
+
+
+def _luck_of_the_leader(evidence: Evidence, verdicts: Verdicts) -> list[str]:
+    by, ranks = verdicts.ranked_by, verdicts.ranking
+    if not by or len(ranks) < MANY:
+        return []
+    measured, expected = verdicts.ranking_texts()[0][0], verdicts.expected_texts()[0][0]
+    if measured != expected:
+        return [_partly_luck(ranks[0].variant, f"{measured}{_unit(evidence, by)}", len(ranks))]
+    groups = evidence.by_variant()
+    if ranks[0].value and all(len(groups[rank.variant][by.cell]) == 1 for rank in ranks):
+        return [
+            f"The best of {len(ranks)} single runs is partly luck; more runs would show how much."
+        ]
+    return []
+
+
+def _unit(evidence: Evidence, by: RankedBy) -> str:
+    """Return the unit of the ranked figure, with a leading space. An imported load has none."""
+    if by.metric != "max_load":
+        units = {"output_tokens_per_s": " tokens/s", "goodput_per_s": " requests/s"}
+        return units.get(by.metric, " ms")
+    if search := evidence.study and evidence.study.workloads[by.workload].search:
+        return " requests/s" if search.over == "rate" else " users"
+    return ""
+
+
+def _figure(texts: tuple[str, str | None], unit: str) -> str:
+    value, span = texts
+    return f"{value}{unit} ({span})" if span else f"{value}{unit}"
+
+
+def _lead(by: RankedBy, verdicts: Verdicts, where: str, unit: str) -> list[str]:
+    ranks, texts = verdicts.ranking, verdicts.expected_texts()
     words, best = METRICS[by.metric].words, ranks[0].variant
-    value, span = texts[0]
-    unit = {"output_tokens_per_s": "tokens/s", "goodput_per_s": "requests/s"}.get(by.metric, "ms")
-    figure = f"{value} {unit}" + (f" ({span})" if span else "")
+    figure = _figure(texts[0], unit)
+    is_shrunken = texts[0][0] != verdicts.ranking_texts()[0][0]
     if len(ranks) == 1:
         return [f"The {words} of {best}{where} is {figure}."]
     tied = [rank.variant for rank in ranks if rank.tied_with_best]
+    expect = f"Expect about {figure} of {best}."
     if len(tied) == len(ranks):
-        return [f"No variant is surely ahead in {words}{where}. The best figure is {figure}."]
+        level = f"No variant is surely ahead in {words}{where}."
+        return [f"{level} {expect}" if is_shrunken else f"{level} The best figure is {figure}."]
     if len(tied) > 1:
-        return [f"{listed(tied)} are tied for the best {words}{where}, the first with {figure}."]
-    runner_up = f"Next is {ranks[1].variant}, with {texts[1][0]}."
-    return [f"{best} has the best {words}{where}: {figure}.", runner_up]
+        tie = f"{listed(tied)} are tied for the best {words}{where}"
+        return [f"{tie}. {expect}" if is_shrunken else f"{tie}, the first with {figure}."]
+    lead = f"{best} has the best {words}{where}: {'expect about ' * is_shrunken}{figure}."
+    return [lead, f"Next is {ranks[1].variant}, with {texts[1][0]}."]
 
 
 def _with_answers(sentences: list[str], verdicts: Verdicts) -> list[str]:

@@ -2,6 +2,7 @@
 
 from enginebench.analyse.checks.finding import Check
 from enginebench.analyse.evidence import Evidence
+from enginebench.analyse.luck import Expectation, expectations
 from enginebench.analyse.metrics import METRICS
 from enginebench.analyse.objective import LEADING_METRICS, deciding_metrics
 from enginebench.analyse.row import CellId, Row
@@ -60,6 +61,11 @@ def _ranks(evidence: Evidence, metric: str, entrants: dict[str, list[Row]]) -> l
         is_apart = _are_apart(intervals[name], intervals[leader])
         return verdict == "slower" or (verdict == "indistinguishable" and is_apart)
 
+    # An untuned variant is no rival: it is there only to show what tuning gained.
+    rivals = {
+        name: by_run(entrants[name], metric) for name in order if name not in evidence.untuned
+    }
+    expected = expectations(rivals, evidence.designs, higher_is_better=is_descending)
     places: dict[str, int] = {}
     while rest := [name for name in order if name not in places]:
         tied = [name for name in rest if not is_behind(name, rest[0])]
@@ -72,9 +78,13 @@ def _ranks(evidence: Evidence, metric: str, entrants: dict[str, list[Row]]) -> l
             high=high,
             tied_with_best=places[name] == 1,
             place=places[name],
+            expected=promise.value,
+            expected_low=promise.low,
+            expected_high=promise.high,
         )
         for name in order
         for low, high in [intervals[name] or (None, None)]
+        for promise in [expected.get(name) or Expectation(typical(figures[name]), low, high)]
     ]
 
 

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from statistics import fmean
 
-from enginebench.analyse.answer import answer
+from enginebench.analyse.answer import answer, promises
 from enginebench.analyse.checks import run_checks
 from enginebench.analyse.checks.factors import differences, facts
 from enginebench.analyse.checks.finding import check_json
@@ -64,6 +64,8 @@ def summarise(stored: ResultsFolder) -> Summary:
     verdicts, runs = verdicts_on(evidence), _runs(stored)
     verdicts.notes = list(_notes(stored, evidence))
     variants = {name: _variant(stored, evidence, name) for name in study.variants}
+    for name, promise in promises(evidence, verdicts).items():
+        variants[name].promise = promise
     results = verdicts.by_pair()
     return Summary(
         **dict(verdicts),

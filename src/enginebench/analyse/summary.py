@@ -69,6 +69,15 @@ class Rank(Stored):
     """It is the best, or is not surely worse than the best by more than the margin."""
     place: int
     """Shared with the first of a group, by all that are not surely worse than that one."""
+    expected: float | None = None
+    """What to promise of this variant: `value`, less its luck among close rivals."""
+    expected_low: float | None = None
+    expected_high: float | None = None
+
+    @property
+    def promised(self) -> float:
+        """A summary of an earlier release has only the measured figure."""
+        return self.value if self.expected is None else self.expected
 
 
 class Gate(Stored):
@@ -103,15 +112,24 @@ class Verdicts(Stored):
         return self.model_dump(mode="json", warnings=False)
 
     def ranking_texts(self) -> list[tuple[str, str | None]]:
-        """Each rank's value and interval, all to the same place."""
+        """Each rank's measured value and interval, all to the same place."""
+        return self._texts([(r.value, r.low, r.high) for r in self.ranking])
+
+    def expected_texts(self) -> list[tuple[str, str | None]]:
+        """Each rank's expected value and interval, to the same place as the measured ones."""
+        return self._texts([(r.promised, r.expected_low, r.expected_high) for r in self.ranking])
+
+    def _texts(
+        self, figures: list[tuple[float, float | None, float | None]]
+    ) -> list[tuple[str, str | None]]:
         widths = [r.high - r.low for r in self.ranking if r.low is not None and r.high is not None]
         shown = partial(to_precision, half_width=median(widths) / 2 if widths else None)
         return [
             (
-                shown(r.value),
-                None if r.low is None or r.high is None else f"{shown(r.low)} to {shown(r.high)}",
+                shown(value),
+                None if low is None or high is None else f"{shown(low)} to {shown(high)}",
             )
-            for r in self.ranking
+            for value, low, high in figures
         ]
 
     def checks_with(self, status: Status) -> list[CheckReport]:
@@ -162,6 +180,8 @@ class VariantReport(Stored):
     build: Build | None = None
     deploy_command: str | None = None
     """For a shell. None for a server that was already running."""
+    promise: str | None = None
+    """What to expect of it once deployed, where that is less than it measured among many."""
 
 
 class Difference(Stored):
