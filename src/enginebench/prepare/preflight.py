@@ -10,6 +10,7 @@ from enginebench.models.library import ModelSource
 from enginebench.models.shape import Shape, UnknownShape
 from enginebench.plan.fit import misfits
 from enginebench.plan.jobs import Plan
+from enginebench.plan.lengths import overlong_prompts
 from enginebench.plan.setup import Setup
 from enginebench.prepare.readiness import Readiness, equipment, room
 from enginebench.runtimes.base import Say
@@ -150,6 +151,7 @@ def _file_problems(plan: Plan) -> Iterator[Problem]:
     contexts = [v.settings.context_length for v in plan.study.variants.values()]
     context = min(filter(None, contexts), default=None)
     yield from _question_problems(plan.study)
+    yield from overlong_prompts(plan.study, list(plan.setups.values()))
     for name, workload in plan.study.workloads.items():
         keys = ("workloads", name, "trace" if workload.trace else "prompts")
         try:
