@@ -15,6 +15,7 @@ from enginebench.analyse.quality.alignment import Said, divergence, overlap
 from enginebench.analyse.quality.marking import flips_p_value, is_right
 from enginebench.analyse.summarise import verdicts_on
 from enginebench.client.greedy import read_reply
+from enginebench.report.quality import remarks
 from enginebench.results.answers import SCHEMA
 from enginebench.results.record import Record
 from enginebench.study.schema import Study
@@ -224,3 +225,79 @@ def test_a_variant_that_differs_tops_no_ranking_in_silence():
     assert answer(evidence, verdicts).startswith("b has the best throughput at 1 user: 200")
     assert "; the answers of b differ from those of a: 80.0%" in answer(evidence, verdicts)
     assert "The best with the same answers is a." in answer(evidence, verdicts)
+
+
+def test_unread_answers_are_counted_and_shown():
+    def says(text):
+        return row([text], expected=["7"], finish_reason="stop")
+
+    verdicts = judged(lambda _: says("7"), lambda n: says("No idea" if n < 12 else "7"))
+    assert [(one.unread, one.right_pct) for one in verdicts.accuracy] == [(0, 100), (12, 60)]
+    assert "(12 against 0 of 30 could not be read)" in verdicts.answer
+    assert "12 of the 30 marked answers of b could not be read" in " ".join(remarks(verdicts))
+
+
+@pytest.mark.parametrize("thought", ["Let me try 9500", "So the answer is 9500. But then"])
+def test_unfinished_reasoning_is_not_right_however_the_server_sends_it(thought):
+    inline = row([thought], expected=["9500"])
+    verdicts = judged(lambda _: inline, lambda _: inline | {"text": "", "reasoning": thought})
+    assert [(one.right_pct, one.unread) for one in verdicts.accuracy] == [(0, 30)] * 2
+
+
+def test_a_closing_tag_alone_shows_that_the_template_opens_the_reasoning():
+    def says(n):
+        if n:
+            return row(["It may be Rome, but"], expected=["Rome"])
+        return row(["So.</think>Rome"], expected=["Rome"], finish_reason="stop")
+
+    assert [one.unread for one in judged(says, says).accuracy] == [29, 29]
+
+
+def test_a_prompt_whose_answer_cannot_be_used_is_named():
+    unmarked = parting(40, unmarked="the answers are numbers.")
+    notes = judged(unmarked, unmarked).quality[0].notes
+    assert notes == ["30 of 30 prompts were not marked, since the answers are numbers."]
+
+
+def listing(*logprobs, first=0):
+    """Each position lists these log-probabilities. The written token has the one at `first`."""
+    others = [b"?%d" % n for n in range(len(logprobs) - 1)]
+    tokens = [[*others[:first], word.encode(), *others[first:]] for word in WORDS]
+    return lambda _: row(WORDS, top_tokens=tokens, top_logprobs=[list(logprobs)] * len(WORDS))
+
+
+TOP_FIVE = [0.4, 0.2, 0.1, 0.06, 0.04]
+
+
+@pytest.mark.parametrize(
+    "scaled",
+    [[0.0, -720.0, -800.0], [math.log(p / 0.8) for p in TOP_FIVE], [12.5, 11.8, 11.1]],
+    ids=["low temperature", "top five", "logits"],
+)
+@pytest.mark.parametrize("order", [1, -1])
+def test_rescaled_logprobs_give_no_divergence_and_a_note(scaled, order):
+    sides = [listing(*map(math.log, TOP_FIVE)), listing(*scaled)]
+    (report,) = judged(*sides[::order]).quality
+    assert (report.verdict, report.kl_divergence) == ("same", None)
+    assert ["seems to rescale" in note for note in report.notes] == [True]
+
+
+def test_a_tiny_probability_gives_a_finite_divergence():
+    found = divergence({b"a": 0.5, b"b": 0.5}, {b"a": 1, b"b": math.exp(-720)})
+    assert found == pytest.approx(360 + math.log(0.5))
+
+
+def test_a_server_that_passes_over_its_likeliest_token_is_named():
+    def penalised(n):
+        return listing(-0.5, -1.5)(n) | {"tokens": [b" w0", b"?0"], "text": " w0?0"} | lists
+
+    lists = {"top_tokens": [[b" w0", b"?0"], [b" w1", b"?0"]], "top_logprobs": [[-0.5, -1.5]] * 2}
+    verdicts = judged(listing(-0.5, -1.5), penalised)
+    (report,) = verdicts.quality
+    assert (report.verdict, report.kl_divergence, report.not_greedy) == ("differs", 0, ["b"])
+    assert "b did not pick its likeliest token at 30 of 60 positions" in report.notes[0]
+    assert "but b did not always pick the likeliest token" in verdicts.answer
+
+
+def test_a_tie_for_the_likeliest_token_is_no_sign_of_a_penalty():
+    assert judged(listing(-1.0, -1.01), listing(-1.0, -1.01, first=1)).quality[0].notes == []

@@ -52,7 +52,7 @@ class AnswerRun(ServerStart):
             self._progress.status(f"prompt {number} of {len(asked)}")
             reply = self._redacted(asker.ask(question.content, quality.output_tokens))
             prompt = {"prompt": text_of(question.content), "expected": question.expected}
-            place = {"number": number, "kind": question.kind}
+            place = {"number": number, "kind": question.kind, "unmarked": question.unmarked}
             self._rows.append(place | self._redact(prompt) | asdict(reply))
             failed += bool(reply.error)
             if failed > _MOST_FAILED_SHARE * len(asked):

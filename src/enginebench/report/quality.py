@@ -66,10 +66,13 @@ def by_kind(summary: Verdicts) -> Table:
 
 def marks(summary: Verdicts) -> Table:
     shares = ["right %", "95% low", "95% high"]
-    columns = ["variant", "marked", *shares, "cut off"]
+    columns = ["variant", "marked", *shares, "cut off", "unread"]
     columns += ["against", "verdict", "lost", "gained", "p"]
     rows = [
-        [own.variant, own.marked, own.right_pct, own.low_pct, own.high_pct, own.cut_off, *flips]
+        [
+            *(own.variant, own.marked, own.right_pct, own.low_pct, own.high_pct),
+            *(own.cut_off, own.unread, *flips),
+        ]
         for own in summary.accuracy
         for flips in _flips(own.variant, summary.quality) or [[None] * 5]
     ]
@@ -93,5 +96,12 @@ def remarks(summary: Verdicts) -> list[str]:
         "Raise quality.output_tokens."
         for own in summary.accuracy
         if 10 * own.cut_off > own.marked
+    ]
+    lines += [
+        f"{own.unread} of the {own.marked} marked answers of {own.variant} could not be read, and "
+        "count as not right. They were cut off, or state no single answer. A prompt that ends with "
+        '"Finish with: The answer is ..." gives answers that are easier to read.'
+        for own in summary.accuracy
+        if own.unread
     ]
     return list(dict.fromkeys(lines))

@@ -24,6 +24,7 @@ SCHEMA: dict[str, Any] = {
     "tokens": pl.List(pl.Binary),
     "top_tokens": pl.List(pl.List(pl.Binary)),
     "top_logprobs": pl.List(pl.List(pl.Float32)),
+    "unmarked": pl.String,  # why the file's answer to this prompt could not be used
 }
 
 
@@ -41,4 +42,6 @@ class StoredAnswers:
 
     @cached_property
     def table(self) -> pl.DataFrame:
-        return pl.read_parquet(self.folder / _FILE, glob=False)
+        """The answers, with nulls in any column that the release which stored them lacked."""
+        stored = pl.read_parquet(self.folder / _FILE, glob=False)
+        return pl.concat([pl.DataFrame(schema=SCHEMA), stored], how="diagonal")

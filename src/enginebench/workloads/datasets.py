@@ -2,7 +2,6 @@
 
 import itertools
 import json
-import string
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,7 +9,9 @@ from typing import Any, NamedTuple
 from enginebench.client.request import Messages
 from enginebench.errors import InputError
 from enginebench.study.workload import MAX_TOKENS
+from enginebench.workloads.choices import Choices, choices_of
 from enginebench.workloads.csvfiles import CsvFile, column_name
+from enginebench.workloads.expected import Key, key_of, settled, texts_of
 from enginebench.workloads.jsonfiles import json_entries, looks_like_json
 from enginebench.workloads.messages import plain_messages, sendable, text_of
 from enginebench.workloads.numbers import parse_count
@@ -24,12 +25,14 @@ MAX_FILE_BYTES = 2 << 30
 _TEXT_FIELDS = {
     "prompt": ("prompt",),
     "instruction": ("instruction", "input", "context"),
-    "question": ("context", "question", "input", "choices"),
+    "question": ("context", "question", "input"),
     "problem": ("problem",),
     "query": ("context", "query"),
     "input": ("context", "input"),
     "inputs": ("inputs",),
     "text": ("text",),
+    "question_stem": ("question_stem",),
+    "ctx": ("ctx",),
 }
 _CHAT_KEYS = ("messages", "conversation", "prompt", "input")
 _REPLY_KEYS = ("output", "response", "completion")
@@ -52,27 +55,59 @@ class Prompt(NamedTuple):
     """The answers that count as right."""
 
 
+class Entry(NamedTuple):
+    prompt: Prompt
+    key: Key
+    has_new_text: bool = False
+    """Whether the prompt has choices that releases up to reader 2 left out or sent otherwise."""
+    has_new_key: bool = False
+    """Whether the right answer comes from another key than `expected`, which was not read then."""
+
+
 def read_prompts(path: Path, *, need_lengths: bool) -> list[Prompt]:
+    return [entry.prompt for entry in read_entries(path, need_lengths=need_lengths)]
+
+
+def read_entries(path: Path, *, need_lengths: bool = False) -> list[Entry]:
     if path.is_file() and path.stat().st_size > MAX_FILE_BYTES:
         raise InputError(f"{path}: a file of prompts is limited to 2 GiB. Take a sample of it.")
-    prompts = list(itertools.islice(_prompts(path, need_lengths), MAX_PROMPTS))
-    if not prompts:
+    entries = list(itertools.islice(_entries(path, need_lengths), MAX_PROMPTS))
+    if not entries:
         raise InputError(f"{path}: it holds no prompts.")
-    return prompts
+    return [
+        entry._replace(prompt=entry.prompt._replace(expected=key.expected), key=key)
+        for entry, key in zip(entries, settled([entry.key for entry in entries]), strict=True)
+    ]
 
 
-def _prompts(path: Path, need_lengths: bool) -> Iterator[Prompt]:
-    for line, entry in json_entries(path) if looks_like_json(path) else _csv_rows(path):
+def corrections(path: Path, asked: int | None = None) -> list[str]:
+    """Return what this release reads otherwise than reader 2 did, to be added to a result's key.
+
+    The list is empty for most files, so their stored results stay fresh. `asked` is the number of
+    prompts that the quality step asks. Only that step stores the right answers.
+    """
+    try:
+        entries = read_entries(path)[:asked]
+    except InputError:  # the checks before a run report it
+        return []
+    changed = ["choices"] if any(entry.has_new_text for entry in entries) else []
+    if asked and any(entry.has_new_key for entry in entries):
+        changed.append("answers")
+    return changed
+
+
+def _entries(path: Path, need_lengths: bool) -> Iterator[Entry]:
+    for line, value in json_entries(path) if looks_like_json(path) else _csv_rows(path):
         try:
-            prompt = _prompt(entry)
+            entry = _entry(value)
         except ValueError as error:
             raise InputError(f"{path}:{line}: {error}") from None
-        if prompt and need_lengths and not (prompt.output_tokens or prompt.reply):
+        if entry and need_lengths and not (entry.prompt.output_tokens or entry.prompt.reply):
             raise InputError(
                 f"{path}:{line}: no output_tokens. Add it here, or set output_tokens for all."
             )
-        if prompt:
-            yield prompt
+        if entry:
+            yield entry
 
 
 def _csv_rows(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
@@ -85,27 +120,54 @@ def _csv_rows(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
         yield line, row | {"messages": messages}
 
 
-def _prompt(entry: Any) -> Prompt | None:
-    if isinstance(entry, str):
-        entry = {"prompt": entry}
-    if not isinstance(entry, dict):
+def _row(value: Any) -> dict[str, Any]:
+    if isinstance(value, str):
+        return {"prompt": value}
+    if not isinstance(value, dict):
         raise ValueError("each entry must be a JSON object, in braces, or a string.")
-    row = {column_name(key): value for key, value in entry.items()}
+    row = {column_name(key): field for key, field in value.items()}
+    question = row.get("question")
+    if isinstance(question, dict) and "stem" in question:  # ARC and CommonsenseQA, as published
+        row |= {"question": question["stem"], "choices": question.get("choices")}
+    return row
+
+
+def _entry(value: Any) -> Entry | None:
+    row = _row(value)
+    if not (prompt := _prompt(row)):
+        return None
+    choices, has_new_text = choices_of(row), False
+    if isinstance(text := prompt.content, str) and "conversations" not in row:
+        lines = choices.lettered() if choices else _field(row, "choices")
+        was_sent = _was_sent_with_choices(row)
+        # A `prompt` is often a filled-in template, which lists the choices itself.
+        if lines.strip() and (was_sent or (choices and not choices.are_listed_in(text))):
+            prompt = prompt._replace(content=f"{text}\n\n{lines}")
+            has_new_text = not (was_sent and lines == _choices_as_written(row))
+    key = key_of(row, choices)
+    return Entry(prompt, key, has_new_text, key != Key() and not texts_of(row.get("expected")))
+
+
+def _was_sent_with_choices(row: dict[str, Any]) -> bool:
+    """Return whether the entry is a `question` with `choices`, which every release has sent."""
+    main = next((key for key in _TEXT_FIELDS if _field(row, key).strip()), None)
+    return main == "question" and bool(row.get("choices"))
+
+
+def _choices_as_written(row: dict[str, Any]) -> str:
+    value = row["choices"]
+    texts = value.get("text") if isinstance(value, dict) else value
+    return Choices(texts, []).lettered() if isinstance(texts, list) else _field(row, "choices")
+
+
+def _prompt(row: dict[str, Any]) -> Prompt | None:
     if isinstance(row.get("body"), dict):
-        prompt = _batch_request(row)
-    elif "conversations" in row:
-        prompt = _first_exchange(plain_messages(row["conversations"]))
-    else:
-        content, reply = _chat(row) or _first_turn(row) or _text(row)
-        length = _length(row)
-        prompt = Prompt(content, length, None if length else reply)
-    return prompt and prompt._replace(expected=_expected(row.get("expected")))
-
-
-def _expected(value: Any) -> tuple[str, ...]:
-    answers = value if isinstance(value, list) else [value]
-    texts = (sendable(str(answer)).strip() for answer in answers if answer is not None)
-    return tuple(filter(None, texts))
+        return _batch_request(row)
+    if "conversations" in row:
+        return _first_exchange(plain_messages(row["conversations"]))
+    content, reply = _chat(row) or _first_turn(row) or _text(row)
+    length = _length(row)
+    return Prompt(content, length, None if length else reply)
 
 
 def _batch_request(row: dict[str, Any]) -> Prompt | None:
@@ -113,7 +175,7 @@ def _batch_request(row: dict[str, Any]) -> Prompt | None:
     url = str(row.get("url") or "/v1/completions")
     if not url.rstrip("/").endswith(("completions", "responses")):
         raise ValueError(f"a request to {url} writes no text. Remove it.")
-    prompt, system = _prompt(row["body"]), text_of(row["body"].get("instructions"))
+    prompt, system = _prompt(_row(row["body"])), text_of(row["body"].get("instructions"))
     if not (prompt and system):
         return prompt
     asked = prompt.content
@@ -168,11 +230,6 @@ def _text(row: dict[str, Any]) -> tuple[str, str | None]:
 
 def _field(row: dict[str, Any], name: str) -> str:
     value = row.get(name)
-    if name == "choices":
-        options = value.get("text") if isinstance(value, dict) else value
-        if isinstance(options, list):
-            lettered = zip(string.ascii_uppercase, options, strict=False)
-            return sendable("\n".join(f"{letter}. {option}" for letter, option in lettered))
     is_texts = isinstance(value, list) and all(isinstance(part, str) for part in value)
     if isinstance(value, str) or is_texts or (name == "prompt" and isinstance(value, list)):
         return text_of(value)

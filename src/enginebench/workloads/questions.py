@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from enginebench.client.request import Messages
 from enginebench.disk import file_digest
 from enginebench.study.schema import Quality, Study
-from enginebench.workloads.datasets import read_prompts
+from enginebench.workloads.datasets import read_entries
 
 _SHIPPED = Path(__file__).with_suffix(".toml")
 _LOG_TOKENS = (2048, 1024, 512, 256, 128, 64)
@@ -21,13 +21,17 @@ class Question(NamedTuple):
     kind: str
     content: str | Messages
     expected: tuple[str, ...] = ()
+    unmarked: str | None = None
+    """Why the answer that the file gives for this question cannot be used."""
 
 
 def questions(study: Study) -> list[Question]:
     quality = _quality(study)
     if quality.prompts:
-        prompts = read_prompts(Path(quality.prompts), need_lengths=False)[: quality.count]
-        return [Question("own", prompt.content, prompt.expected) for prompt in prompts]
+        return [
+            Question("own", entry.prompt.content, entry.key.expected, entry.key.unmarked)
+            for entry in read_entries(Path(quality.prompts))[: quality.count]
+        ]
     kinds = tomllib.loads(_SHIPPED.read_text("utf-8"))
     turns = [(kind, number) for number in range(quality.count) for kind in kinds]
     return [

@@ -10,12 +10,13 @@ from functools import cached_property
 from itertools import accumulate, takewhile, zip_longest
 from typing import Any, NamedTuple
 
+from enginebench.analyse.quality import thinking
+
 Candidates = dict[bytes, float]
 """The probability of each of the likeliest tokens."""
 
 _END = b"\xff"  # stands for the end token, and is in no UTF-8 text
 _UNREADABLE = "\N{REPLACEMENT CHARACTER}"
-_THINKING_TAG = re.compile(r"\s*</?think>\s*")
 _LEAST_REST = 1e-6  # what the rounding of twenty log-probabilities can hide
 
 
@@ -46,7 +47,7 @@ class Said:
     def text(self) -> str:
         """The same whether or not the server takes the reasoning out of the answer."""
         whole = "\n".join(part.strip() for part in (self.row["reasoning"], self.row["text"]))
-        return _THINKING_TAG.sub("\n", whole).strip().rstrip(_UNREADABLE)
+        return thinking.TAG.sub("\n", whole).strip().rstrip(_UNREADABLE)
 
     @property
     def has_ended(self) -> bool:
@@ -80,7 +81,7 @@ def _is_whole(token: bytes) -> bool:
 
 
 def _squeezed(text: str) -> str:
-    return "".join(_THINKING_TAG.sub("", text).split()).rstrip(_UNREADABLE)
+    return "".join(thinking.TAG.sub("", text).split()).rstrip(_UNREADABLE)
 
 
 def _candidates(tokens: list[bytes], logprobs: list[float]) -> Candidates:
@@ -135,7 +136,8 @@ def divergence(baseline: Candidates, candidate: Candidates) -> float:
     """KL over the shared candidates and one bucket for the rest: a lower bound of the whole."""
     pairs = [(p, candidate[token]) for token, p in baseline.items() if p and candidate.get(token)]
     rest = [max(1 - math.fsum(pair[side] for pair in pairs), _LEAST_REST) for side in (0, 1)]
-    return max(math.fsum(p * math.log(p / q) for p, q in (*pairs, rest)), 0)
+    # The quotient p / q overflows where q is tiny, and the difference of logarithms does not.
+    return max(math.fsum(p * (math.log(p) - math.log(q)) for p, q in (*pairs, rest)), 0)
 
 
 def shared_start(first: str, second: str) -> int:

@@ -1,15 +1,18 @@
 """From the stored answers to a verdict for each pair of variants."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
 from enginebench.analyse.evidence import Evidence
-from enginebench.analyse.quality import intervals
+from enginebench.analyse.quality import intervals, logprobs
 from enginebench.analyse.quality.alignment import Overlap, Said, overlap, shared_start
-from enginebench.analyse.quality.marking import flips_p_value, is_right
-from enginebench.analyse.quality.report import Accuracy, Agreement, Example, Marks, QualityReport
+from enginebench.analyse.quality.marking import Mark, flips_p_value
+from enginebench.analyse.quality.marksheets import Marksheets
+from enginebench.analyse.quality.marksheets import accuracies as accuracies
+from enginebench.analyse.quality.report import Agreement, Example, Marks, QualityReport
 from enginebench.analyse.statistics import holm
 from enginebench.analyse.wording import counted
 from enginebench.results.answers import StoredAnswers
@@ -60,31 +63,12 @@ def _pairs(evidence: Evidence) -> list[tuple[str, str]]:
     return pairs + [(pairs[0][0], n) for n in evidence.variants if pairs and n not in named]
 
 
-def accuracies(evidence: Evidence) -> Iterator[Accuracy]:
-    quality = evidence.study and evidence.study.quality
-    for name, starts in evidence.answers.items():
-        if not (quality and 1 in starts and starts[1].record.status == "ok"):
-            continue
-        table = starts[1].table.select("text", "expected", "finish_reason", "error")
-        if marked := [row for row in table.rows() if row[1] and row[3] is None]:
-            right = sum(is_right(text, wanted, quality.marking) for text, wanted, *_ in marked)
-            value, low, high = (100 * x for x in intervals.share(right, len(marked)))
-            yield Accuracy(
-                variant=name,
-                marking=quality.marking,
-                marked=len(marked),
-                right_pct=value,
-                low_pct=low,
-                high_pct=high,
-                cut_off=sum(row[2] == "length" for row in marked),
-            )
-
-
 class _Judge:
     def __init__(self, evidence: Evidence, quality: Quality) -> None:
         self._stored, self._quality = evidence.answers, quality
         self._answers = lru_cache(3)(lambda name, start: _read(self._stored[name][start]))
         self._floors: dict[str, Agreement | None] = {}
+        self._marked = Marksheets(evidence.answers, quality.marking).marks
 
     def _failure(self, name: str, start: int) -> str | None:
         if not (stored := self._stored.get(name, {}).get(start)):
@@ -112,9 +96,13 @@ class _Judge:
         report.floor, met = self._floor(baseline), self._meet((baseline, 1), (candidate, 1))
         if len(met) < 2:
             return report.model_copy(update={"cause": "they answered no two prompts in common"})
-        report.marks = self._marks(met)
-        report.examples = [] if self._quality.private else self._examples(met)
-        report.notes = list(self._notes(report, met))
+        report.marks = self._marks(report, met)
+        report.examples = [] if self._quality.private else self._examples(report, met)
+        report.notes = [*self._notes(report, met), *self._unmarked(baseline)]
+        _note_sampling(report, met)
+        if rescaled := _rescaled(report, met):
+            report.notes += rescaled
+            met = [one._replace(overlap=one.overlap._replace(divergences=[])) for one in met]
         scored = [one for one in met if not one.extra_tokens]
         if mismatch := self._mismatch(report, met, scored):
             scored = met
@@ -146,9 +134,7 @@ class _Judge:
         return f"their {what} differ: {report.candidate} counts {amount} in each prompt"
 
     def _notes(self, report: QualityReport, met: list[_Met]) -> Iterator[str]:
-        for name, sides in zip(
-            report.pair, ([m.first for m in met], [m.second for m in met]), strict=True
-        ):
+        for name, sides in _sides(report, met):
             stored = self._stored[name][1]
             if failed := stored.table["error"].count():
                 yield f"{name} failed {counted(failed, 'prompt')}, which were left out."
@@ -159,15 +145,21 @@ class _Judge:
         if not report.floor:
             yield f"There is no floor: {self._failure(report.baseline, 2) or 'no answer was kept'}."
 
-    def _flip(self, met: _Met) -> tuple[bool, bool] | None:
-        if not (expected := met.first.row["expected"]):
-            return None
-        marking = self._quality.marking
-        first, second = (is_right(side.row["text"], expected, marking) for side in met[:2])
-        return first, second
+    def _unmarked(self, name: str) -> Iterator[str]:
+        table = self._stored[name][1].table
+        for reason, count in Counter(table["unmarked"].drop_nulls()).items():
+            yield f"{count} of {table.height} prompts were not marked, since {reason}"
 
-    def _marks(self, met: list[_Met]) -> Marks | None:
-        if not (flips := list(filter(None, map(self._flip, met)))):
+    def _both_marks(self, report: QualityReport, met: _Met) -> list[Mark | None]:
+        return [self._marked[name].get(met.first.row["number"]) for name in report.pair]
+
+    def _flip(self, report: QualityReport, met: _Met) -> tuple[bool, bool] | None:
+        first, second = self._both_marks(report, met)
+        return (first == "right", second == "right") if first and second else None
+
+    def _marks(self, report: QualityReport, met: list[_Met]) -> Marks | None:
+        marks = [both for one in met if all(both := self._both_marks(report, one))]
+        if not (flips := [(first == "right", second == "right") for first, second in marks]):
             return None
         lost, gained = flips.count((True, False)), flips.count((False, True))
         return Marks(
@@ -177,17 +169,51 @@ class _Judge:
             lost=lost,
             gained=gained,
             p_value=flips_p_value(lost, gained),
+            baseline_unread=sum(first == "unread" for first, _ in marks),
+            candidate_unread=sum(second == "unread" for _, second in marks),
         )
 
-    def _examples(self, met: list[_Met]) -> list[Example]:
+    def _examples(self, report: QualityReport, met: list[_Met]) -> list[Example]:
         """Those that flipped; then those whose models part most sharply, or else soonest."""
         names = {(True, False): "lost", (False, True): "gained"}
-        parted = [(one, names.get(self._flip(one) or (True, True))) for one in met]
+        parted = [(one, names.get(self._flip(report, one) or (True, True))) for one in met]
         parted = [(one, flipped) for one, flipped in parted if one.overlap.parted]
         parted.sort(
             key=lambda e: (not e[1], -max(e[0].overlap.divergences, default=0), e[0].overlap.agreed)
         )
         return [_example(*entry) for entry in parted[:_EXAMPLES]]
+
+
+def _sides(report: QualityReport, met: list[_Met]) -> list[tuple[str, list[Said]]]:
+    return [
+        (report.baseline, [one.first for one in met]),
+        (report.candidate, [one.second for one in met]),
+    ]
+
+
+def _note_sampling(report: QualityReport, met: list[_Met]) -> None:
+    for name, answers in _sides(report, met):
+        passed, positions = logprobs.passed_over(answers)
+        if passed:
+            report.not_greedy.append(name)
+            report.notes.append(
+                f"{name} did not pick its likeliest token at {passed:,} of {positions:,} "
+                "positions, although the temperature was 0. Its server may apply a repetition "
+                "penalty or another sampling default. Turn that off in the server, or in "
+                "quality.body (repetition_penalty: 1, or repeat_penalty: 1 for llama.cpp)."
+            )
+
+
+def _rescaled(report: QualityReport, met: list[_Met]) -> list[str]:
+    """Return a note for each side whose log-probabilities cannot give a divergence."""
+    sides = _sides(report, met)
+    return [
+        f"There is no KL divergence between {name} and {other}. The probabilities that {name} "
+        "lists leave nothing for the other tokens, so its server seems to rescale them, as top-k "
+        "or a temperature does."
+        for (name, answers), (other, others) in (sides, sides[::-1])
+        if logprobs.is_rescaled(answers, others)
+    ]
 
 
 def _example(met: _Met, flipped: str | None) -> Example:

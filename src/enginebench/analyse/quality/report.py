@@ -31,6 +31,9 @@ class Marks(Stored):
     gained: int
     p_value: float
     verdict: Literal["worse", "better", "indistinguishable"] = "indistinguishable"
+    baseline_unread: int = 0
+    """Answers in which no clear choice, number or text was found. They count as not right."""
+    candidate_unread: int = 0
 
 
 class Example(Stored):
@@ -57,6 +60,8 @@ class QualityReport(Agreement):
     marks: Marks | None = None
     examples: list[Example] = Field(default_factory=list)
     notes: list[str] = Field(default_factory=list)
+    not_greedy: list[str] = Field(default_factory=list)
+    """The variants of the pair whose server did not always pick its likeliest token."""
 
     @property
     def pair(self) -> tuple[str, str]:
@@ -89,3 +94,5 @@ class Accuracy(Stored):
     high_pct: float
     cut_off: int
     """Marked answers that reached output_tokens before they ended."""
+    unread: int = 0
+    """Marked answers in which no clear choice, number or text was found. They are not right."""

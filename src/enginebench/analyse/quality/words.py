@@ -24,6 +24,10 @@ def clause(report: QualityReport, *, names_baseline: bool = False) -> str:
         return f"{whose} could not be compared{marks_clause(report)}, since {report.cause}"
     value, span = agreement_texts(report)
     figures = f"{value}% of tokens agree ({span})"
+    if report.not_greedy and report.verdict != "same":
+        figures += (
+            f", but {' and '.join(report.not_greedy)} did not always pick the likeliest token"
+        )
     if report.verdict == "same":
         return f"{whose} are the same{same}: {figures}{marks_clause(report)}"
     if report.verdict == "differs":
@@ -36,6 +40,9 @@ def marks_clause(report: QualityReport) -> str:
     if not (marks := report.marks):
         return ""
     shares = f"{marks.candidate_right_pct:.0f}% right against {marks.baseline_right_pct:.0f}%"
+    if marks.candidate_unread or marks.baseline_unread:
+        unread = f"{marks.candidate_unread} against {marks.baseline_unread}"
+        shares += f" ({unread} of {marks.marked} could not be read)"
     if marks.verdict == "indistinguishable":
         return f", with {shares}, which could be chance"
     return f", and they are {marks.verdict}, with {shares}"
