@@ -10,6 +10,7 @@ import orjson
 _CR = ord("\r")
 _REASONING = ("reasoning_content", "reasoning", "reasoning_details")
 _ANSWER = ("content", "refusal", "tool_calls", "function_call", "audio")
+_BESIDE_CONTENT = frozenset(_REASONING + _ANSWER) - {"content"}
 _IN_A_PART = (
     "text",
     "thinking",
@@ -73,6 +74,8 @@ class Stream:
     def feed(self, data: bytes, time: float) -> None:
         if self._after_cr or _CR in data:
             data = self._with_line_feeds(data)
+        elif not data:
+            return
         if self.awaits_event and data[:5] == b"data:" and data[data.find(b"\n") :] == b"\n\n":
             self._data(data[5:-2], time)  # the usual read: exactly one event
             if not self._unfinished:
@@ -103,10 +106,12 @@ class Stream:
 
     def add(self, texts: list[str], times: array, *, is_reasoning: bool = False) -> None:
         """Events that were read elsewhere and carry only text. An empty one has no time."""
-        parts, known = filter(None, texts), len(self.texts)
-        if times and not self.texts:
-            self.texts.append(next(parts))
-        if rest := "".join(parts):
+        rest, known = "".join(texts), len(self.texts)
+        if times and not known:
+            first = next(filter(None, texts))
+            self.texts.append(first)
+            rest = rest[len(first) :]
+        if rest:
             self.texts.append(rest)
         self.times += times
         if is_reasoning:
@@ -115,7 +120,8 @@ class Stream:
     def close(self, time: float) -> None:
         """The last line needs no line end."""
         self._after_cr = False
-        self.feed(b"\n", time)
+        if self._line or self._unfinished:
+            self.feed(b"\n", time)
 
     def _data(self, payload: bytes, time: float) -> None:
         if self.done:
@@ -166,10 +172,13 @@ class Stream:
         if not delta:
             return None
         content = delta.get("content")
-        if len(delta) == 1 and isinstance(content, str):
+        if type(content) is str and (len(delta) == 1 or _BESIDE_CONTENT.isdisjoint(delta)):
             return content
         # Some servers send their reasoning under two of these names.
         reasoning = _text_of(next(filter(None, map(delta.get, _REASONING)), ""))
+        if reasoning and len(delta) == 1:
+            self._reasoning_sizes[len(self.texts)] = len(reasoning)
+            return reasoning
         if isinstance(content, list):
             reasoning += _text_of([part for part in content if _is_thinking(part)])
             delta = delta | {"content": [part for part in content if not _is_thinking(part)]}

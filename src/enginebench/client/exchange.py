@@ -91,7 +91,9 @@ class Exchange:
         outcome.ttft_ms = 1000 * (times[0] - start)
         outcome.e2e_ms = 1000 * (ended - start)
         arrivals = np.frombuffer(times)
-        outcome.itl_ms = array("f", (1000 * (arrivals[1:] - arrivals[:-1])).astype("f").tobytes())
+        gaps = arrivals[1:] - arrivals[:-1]
+        gaps *= 1000.0
+        outcome.itl_ms = array("f", gaps.astype(np.float32).tobytes())
         return outcome
 
     def _note_likeness(self, outcome: Outcome) -> None:
