@@ -15,6 +15,15 @@ _UNRECORDED = (
     "not checked: an earlier release stored these runs, and did not record whether prompts or "
     "answers repeat, which flatters speculation. Measure again with --remeasure."
 )
+_MORE_PROMPTS = (
+    "Use a file with more `prompts` than the workload sends, warm-ups included. Each load starts "
+    "at the top of the file, so give each load a workload and a file of its own."
+)
+_NEW_SERVER = (
+    "A server at a `url` outlives a run, and every run sends the same prompts from the top of the "
+    "file. Give the variant a `command` instead, so that each run starts a new server, and use "
+    "more `prompts` than one run sends."
+)
 _MOST_REPEATED_SHARE = 0.05
 """Real traffic has a few repeats too."""
 
@@ -32,9 +41,10 @@ def speculation(evidence: Evidence) -> Iterator[Finding]:
             else:
                 continue  # another tool's file does not say what was sent
             is_natural = rows[0].stop == "natural"
+            is_at_url = bool(evidence.study and evidence.study.variants[variant].url)
             if not has_own_prompts:
                 yield Finding("warn", _GENERATED, variant, cell)
-            elif warnings := list(_flattering(repeats, is_natural)):
+            elif warnings := list(_flattering(repeats, is_natural, is_at_url)):
                 yield from (Finding("warn", words, variant, cell) for words in warnings)
             elif repeats.unrecorded:
                 yield Finding("skipped", _UNRECORDED, variant, cell)
@@ -42,7 +52,7 @@ def speculation(evidence: Evidence) -> Iterator[Finding]:
                 yield Finding("pass", _accepted(rows), variant, cell)
 
 
-def _flattering(repeats: Repeats, is_natural: bool) -> Iterator[str]:
+def _flattering(repeats: Repeats, is_natural: bool, is_at_url: bool) -> Iterator[str]:
     """Yield a warning for each kind of repeat that makes drafts easier than in real traffic."""
     allowed = _MOST_REPEATED_SHARE * repeats.requests
     of_all = f"of {repeats.requests:,}"
@@ -50,8 +60,7 @@ def _flattering(repeats: Repeats, is_natural: bool) -> Iterator[str]:
         yield (
             f"{repeats.repeated_prompts:,} {of_all} requests repeat a prompt that the server had "
             "already answered. Drafts can copy the earlier answer, which flatters speculation. "
-            "Give each workload and load more different `prompts` than it sends requests, "
-            "warm-ups included."
+            f"{_NEW_SERVER if is_at_url else _MORE_PROMPTS}"
         )
     elif repeats.repeated_answers > allowed:
         yield (
