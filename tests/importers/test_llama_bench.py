@@ -59,6 +59,11 @@ def test_a_bad_number_is_named_with_its_line(cli, tmp_path):
     assert 'a.csv:3: avg_ns is "#####"' in cli("compare", tmp_path / "a.csv", status=2)
 
 
+def test_a_row_of_totals_is_not_taken_for_a_test(cli, tmp_path):
+    (tmp_path / "a.csv").write_text(CSV + "Total,200,,,,,,4096,4,0,512,128,0,,6000000000,0,288,0\n")
+    assert "a.csv:4: test_time is empty" in cli("compare", tmp_path / "a.csv", status=2)
+
+
 def test_its_markdown_and_sql_are_refused_with_advice(cli, tmp_path):
     table = shutil.copy(MADE_UP / "llama-bench.md", tmp_path)
     (tmp_path / "a.sql").write_text("CREATE TABLE IF NOT EXISTS llama_bench (\n  n_gen INTEGER\n);")

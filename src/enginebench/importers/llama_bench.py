@@ -49,6 +49,8 @@ def table_tests(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
     for line, cells in CsvFile(path, _NEEDED.issubset, f"the columns {', '.join(sorted(_NEEDED))}"):
         test: dict[str, Any] = {name: text for name, text in cells.items() if name}
         try:
+            if cells.get("test_time") == "":
+                raise ValueError("test_time is empty. Remove added rows, such as totals.")
             for name in (name for name in (*_TEST, "avg_ns") if name in cells):
                 test[name] = parse_count(name, cells[name], 0, 10**15)
             test["avg_ts"] = _tokens_per_s(cells.get("avg_ts", ""), test)
