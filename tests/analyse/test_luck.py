@@ -7,6 +7,7 @@ import re
 import pytest
 
 from benchmarks.luck import CASES, simulate
+from enginebench.analyse.answer import promises
 from enginebench.analyse.evidence import Design, Evidence
 from enginebench.analyse.luck import expectations
 from enginebench.analyse.row import Row
@@ -49,6 +50,13 @@ def test_the_answer_gives_the_expected_figure_and_the_ranking_the_measured_one(m
     said = float(re.search(r"(?:about|a load of) ([\d.]+)", lead)[1])
     assert said == pytest.approx(best.expected, abs=1)
     assert explanation.startswith(verdicts.ranking_texts()[0][0]) and "partly luck" in explanation
+
+
+def test_the_deploy_section_promises_the_leader_its_expected_figure():
+    verdicts = judged([100] * 64)
+    promise = promises(Evidence(verdicts.cells), verdicts)[verdicts.ranking[0].variant]
+    assert re.match(r"Expect its throughput .* to be about 100 tokens/s \(", promise)
+    assert "measured 110 tokens/s" in promise
 
 
 def test_no_variant_is_promised_more_than_it_measured():
