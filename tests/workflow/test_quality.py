@@ -82,3 +82,13 @@ def test_a_mistake_is_named_before_anything_starts(lab, cli, quality, words):
     lab.study["quality"] = quality
     assert words in cli("run", lab.write(), "--results", lab.results, status=2)
     assert lab.new_starts() == []
+
+
+def test_a_file_that_does_not_show_how_it_counts_its_choices_says_so(lab):
+    entry = '{"question": "Which?", "choices": ["x", "y", "z"], "answer": %s}\n'
+    (lab.folder / "own.jsonl").write_text(entry % 1 + entry % 2 + entry % '"B"')
+    lab.study["quality"] = {"prompts": "own.jsonl", "output_tokens": 4}
+    lab.drive()
+    (note,) = lab.summary["quality"][0]["notes"]
+    assert note.startswith("2 of 3 prompts were not marked, since the answers are numbers")
+    assert [(one["marked"], one["unread"]) for one in lab.summary["accuracy"]] == [(1, 1)] * 2

@@ -8,8 +8,8 @@ from enginebench.analyse.quality.stated import SENTENCE_END, first_sentence, las
 
 _SCALES = {"hundred": 100, "thousand": 10**3, "k": 10**3, "million": 10**6, "billion": 10**9}
 _DIGITS = r"""
-    \d{1,3}(?:,\d{2,3})*,\d{3}(?!\d)(?:\.\d+)?      # 9,500.25 and India's 1,00,000
-  | \d{1,3}(?:\.\d{3})+,\d+ | \d{1,3}(?:\.\d{3}){2,}(?!\d)      # 9.500,25
+    \d{1,3}(?:,\d{2,3}){0,9},\d{3}(?!\d)(?:\.\d+)?  # 9,500.25 and India's 1,00,000
+  | \d{1,3}(?:\.\d{3}){1,9},\d+ | \d{1,3}(?:\.\d{3}){2,}(?!\d)      # 9.500,25
   | \d{1,3}(?:[ ']\d{3})+(?!\d)(?:[.,]\d+)?        # 9 500 and 9'500
   | (?<!\d,)\d+,\d+(?![\d]|[,.]\d)                  # 2,5 but not the list 1,2,3
   | \d+(?:\.\d+)? | (?<![\w.])\.\d+
@@ -28,7 +28,8 @@ _NUMBER = re.compile(
 # A number beside one of these is part of an expression, a time or a date, and is not its value.
 _OPERAND_BEFORE = re.compile(r"(?:\\sqrt\s*\{?|√\(?|\\frac\{|\}\{|\d:|\d ?[+*÷/] ?)$")
 _OPERAND_AFTER = re.compile(r"\^(?!\{?\\circ)|:\d| ?(?:\\sqrt|\\pi|π|√)| ?[+*÷/] ?\d")
-_DOUBT = re.compile(r"\d\S* (?:\w+ )?or (?:about |maybe )?\S?\d|(?:\bnot|n't) (?:be )?\S?\d")
+_DOUBT = re.compile(r"\d\S{0,9} (?:\w+ )?or (?:about |maybe )?\S?\d|(?:\bnot|n't) (?:be )?\S?\d")
+_LIST_NUMBER = re.compile(r"^ *(?:\d{1,2}[.)]|Step \d+:) +(?=\S)", re.MULTILINE)
 _LONGEST = 100
 
 
@@ -101,6 +102,8 @@ def stated_number(text: str, prompt: str = "", *, is_cut_off: bool = False) -> R
     if box := last_box(text):
         found = numerals(box.rpartition("=")[2])
         return Reading(found[0]) if len(found) == 1 and not found[0].is_operand else None
+    if "\n" in text:
+        text = _LIST_NUMBER.sub("", text)
     given = {numeral.value for numeral in numerals(prompt)}
     for rest in statements(text):
         sentence = first_sentence(rest)

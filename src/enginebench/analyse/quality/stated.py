@@ -22,6 +22,7 @@ _STATEMENT = re.compile(
     r"|####(?= *-?[\d.,]*\w\W*$)|\bI (?:would |will )?(?:choose|pick|select|go with)\b",
     re.IGNORECASE | re.MULTILINE,
 )
+_MOST_STATEMENTS = 10
 SENTENCE_END = re.compile(r"[.!?](?=\s|$)|[。\n]|</answer>")
 
 _LISTED = re.compile(r"^[ \t]*(?:[-*] )?\(?([A-Z])[.):][ \t]+(\S.*)$", re.MULTILINE)
@@ -44,6 +45,8 @@ _DENIAL = re.compile(r"\b(?:not|neither|nor|never|incorrect|wrong|cannot)\b|n't\
 
 def without_markup(text: str) -> str:
     """Return the text without Markdown's emphasis and LaTeX's delimiters. `m²` becomes `m^2`."""
+    # A broken model repeats one character to its limit, which would slow every pattern here.
+    text = re.sub(r"(\W)\1{4,}", r"\1" * 4, text)
     text = _SUPERSCRIPT.sub(r"^\g<0>", text)
     text = re.sub(r"(?<=\d)(?=[¼-¾⅐-⅞])", " ", text)
     text = unicodedata.normalize("NFKC", text)
@@ -72,7 +75,8 @@ def last_box(text: str) -> str | None:
 
 def statements(text: str) -> list[str]:
     """Return what follows each "the answer is" and its kin, the last statement first."""
-    return [text[found.end() :].lstrip() for found in _STATEMENT.finditer(text)][::-1]
+    ends = [found.end() for found in _STATEMENT.finditer(text)][-_MOST_STATEMENTS:]
+    return [text[end:].lstrip() for end in reversed(ends)]
 
 
 def first_sentence(text: str) -> str:
@@ -95,7 +99,7 @@ def stated_choice(text: str, choices: Mapping[str, str], *, is_cut_off: bool) ->
     box = last_box(text)
     for rest in [box] if box else statements(text):
         if found := _NAMED.match(rest):
-            return None if _SECOND_LETTER.match(rest, found.end()) else _letter(found)
+            return None if _offers_another(found, choices) else _letter(found)
         if letter := _only_choice_named(first_sentence(rest), choices):
             return letter
     if called := set(_CALLED_RIGHT.findall(text)):
@@ -103,7 +107,7 @@ def stated_choice(text: str, choices: Mapping[str, str], *, is_cut_off: bool) ->
     if len({letter for letter, _ in _LISTED.findall(text)}) > 1:
         return None  # it repeats the choices, or goes through them
     if found := _OPENING_LETTER.match(text):
-        is_in_doubt = _SECOND_LETTER.match(text, found.end()) or re.match(
+        is_in_doubt = _offers_another(found, choices) or re.match(
             r"\W*(?:is )?(?:incorrect|wrong)", text[found.end() :], re.IGNORECASE
         )
         return None if is_in_doubt else _letter(found)
@@ -119,6 +123,13 @@ def stated_choice(text: str, choices: Mapping[str, str], *, is_cut_off: bool) ->
 
 def _letter(found: re.Match[str]) -> str:
     return "".join(filter(None, found.groups())).upper()
+
+
+def _offers_another(found: re.Match[str], choices: Mapping[str, str]) -> bool:
+    """Return whether a second letter follows, as in "A or B" and "A. Neon or B. Iron"."""
+    words = re.escape(choices.get(_letter(found), ""))
+    rest = re.sub(rf"\A[.):] ?{words}(?= |,)", "", found.string[found.end() :], flags=re.I)
+    return bool(_SECOND_LETTER.match(rest))
 
 
 def _only_choice_named(text: str, choices: Mapping[str, str]) -> str | None:

@@ -14,7 +14,7 @@ _CLOSING = re.compile(
     r"|assistantfinal",
     re.IGNORECASE,
 )
-TAG = re.compile(rf"\s*(?:{_OPENING.pattern}|{_CLOSING.pattern})\s*", re.IGNORECASE)
+TAG = re.compile(rf"(?:(?<!\s)\s+)?(?:{_OPENING.pattern}|{_CLOSING.pattern})\s*", re.IGNORECASE)
 _MUSING = re.compile(
     r"\A\W*(?:okay|ok|alright|maybe|perhaps|we need to|the user)\b"
     r"|\b(?:let me (?:try|think|see|check|double|verify)|hmm+\b|wait,)",
