@@ -26,6 +26,7 @@ class FailureKind(StrEnum):
     OUT_OF_MEMORY = "out-of-memory"
     NEVER_READY = "never-ready"
     PORT_TAKEN = "port-taken"
+    NOT_AS_ASKED = "not-as-asked"
     REQUESTS = "requests"
     GIVEN_UP = "given-up"
     OTHER = "other"

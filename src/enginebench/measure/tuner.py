@@ -15,7 +15,7 @@ from enginebench.progress import Progress
 from enginebench.results.folder import with_runs
 from enginebench.results.searches import Outcome, Searches, Trial
 from enginebench.results.store import Measurement
-from enginebench.runtimes.diagnosis import shows_no_memory
+from enginebench.runtimes.diagnosis import shows_memory_taken_by_others, shows_no_memory
 from enginebench.study.sweeps import Choice, choice_text
 
 _MOST_LISTED = 200
@@ -84,7 +84,7 @@ class Tuner:
             return None
         state = self._state(choice)
         coverage = state.coverage(self._name, number)
-        if coverage.missing and not any(map(_lacked_memory, coverage.unusable)):
+        if coverage.missing and not any(map(_can_never_fit, coverage.unusable)):
             self._progress.line(heading)
             cells = state.cells_by_key(state.cell_keys)
             ServerRun(state, self._name, number, cells, self._progress).measure(None)
@@ -116,9 +116,17 @@ class Tuner:
         return Score(self._sign * value, shortfall_pct)
 
 
-def _lacked_memory(attempt: Measurement) -> bool:
-    if attempt.damage:
-        return False
+def _said(attempt: Measurement) -> str:
     log = (attempt.folder / "server.log").read_text("utf-8", "replace")
-    said = f"{log}\n{attempt.record.error}"
-    return attempt.record.failure == FailureKind.OUT_OF_MEMORY or shows_no_memory(said)
+    return f"{log}\n{attempt.record.error}"
+
+
+def _lacked_memory(attempt: Measurement) -> bool:
+    if attempt.damage or attempt.record.failure == FailureKind.NOT_AS_ASKED:
+        return False
+    return attempt.record.failure == FailureKind.OUT_OF_MEMORY or shows_no_memory(_said(attempt))
+
+
+def _can_never_fit(attempt: Measurement) -> bool:
+    """Return whether a later search should skip this trial instead of starting it again."""
+    return _lacked_memory(attempt) and not shows_memory_taken_by_others(_said(attempt))
