@@ -5,16 +5,29 @@ import os
 import shutil
 import signal
 import socket
+import subprocess
 
 import psutil
 import pytest
 import yaml
 from docker.errors import APIError, DockerException
 
-from enginebench.runtimes.base import Recipe
+from enginebench.errors import StepError
+from enginebench.runtimes.base import Image, Recipe, Task
+from enginebench.runtimes.docker import DockerRuntime
 from enginebench.runtimes.docker_errors import explain
+from enginebench.runtimes.waiting import run_to_end
 from tests.standins.docker_proxy import docker_proxy
-from tests.support import BOUNDLESS, ROOT, STANDINS, each_signal, message, statuses, wait_for
+from tests.support import (
+    BOUNDLESS,
+    ROOT,
+    STANDINS,
+    each_signal,
+    message,
+    require,
+    statuses,
+    wait_for,
+)
 
 pytestmark = [pytest.mark.docker, pytest.mark.xdist_group("docker")]
 BASE = "enginebench-test:gpu"
@@ -111,6 +124,9 @@ def test_the_reference_study_through_docker(gpu_lab, gpu_base, proxy):
     assert server["User"].startswith(f"{user}:")
     assert "CUDA_VISIBLE_DEVICES=GPU-standin-0" in server["Env"]
     assert "127.0.0.1" in server["Cmd"]
+    deployed = compiled["deploy_command"]
+    assert "--gpus '\"device=GPU-standin-0\"' --ipc host --ulimit memlock=-1" in deployed
+    assert "-e CUDA_VISIBLE_DEVICES=GPU-standin-0" in deployed
     assert "hf_standinSecretToken" not in json.dumps(proxy.created)
 
     created = len(proxy.created)
@@ -135,7 +151,7 @@ def test_the_reference_study_through_docker(gpu_lab, gpu_base, proxy):
     assert "backend tensorrt, but the server ran with pytorch" in message(lab.summary, "backend")
     invalid = {c["candidate"] for c in lab.summary["comparisons"] if c["verdict"] == "invalid"}
     assert invalid == {"trtllm-tensorrt"}
-    assert lab.summary["variants"][3]["read_back"]["version"] == "1.0.1"
+    assert lab.summary["variants"][3]["read_back"]["version"] == "0.5.23"
 
 
 def custom_build(lab, base, *steps):
@@ -205,8 +221,44 @@ def test_docker_without_a_gpu_driver_names_the_toolkit(gpu_lab, gpu_base, proxy,
     assert "NVIDIA Container Toolkit" in gpu_lab.run(status=1).stderr
 
 
+def test_a_request_for_a_gpu_that_is_ignored_stops_the_run(gpu_lab, gpu_base, proxy):
+    """The proxy drops the request as Podman does, and then nothing mounts nvidia-smi."""
+    gpu_lab.env["DOCKER_HOST"] = proxy.host
+    custom_build(gpu_lab, gpu_base, "RUN rm /usr/local/bin/nvidia-smi")
+    gpu_lab.study["variants"]["a"]["gpus"] = 0
+    assert "Podman ignores a request for GPUs" in gpu_lab.run(status=1).stderr
+    assert proxy.created[-1]["Entrypoint"] == ["nvidia-smi"]
+
+
+def test_a_container_in_which_the_driver_lists_no_gpu_is_refused(
+    gpu_base, proxy, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("DOCKER_HOST", proxy.host)
+    task = Task(["true"], tmp_path, {"STANDIN_GPUS": "No devices were found"}, gpus=("GPU-x",))
+    with pytest.raises(StepError, match="No devices were found"):
+        DockerRuntime().require_gpus(Image(gpu_base, ""), task)
+
+
+def test_the_deploy_command_gives_a_container_what_the_measured_one_had(gpu_base, docker, tmp_path):
+    require(shutil.which("docker"), "Docker's command")
+    (weights := tmp_path / "the weights").write_text("weights\n")
+    (scratch := tmp_path / "scratch").mkdir()
+    script = 'df -m --output=size /dev/shm | tail -1; nproc; echo "$WORD"; cat "$0"'
+    command = ["sh", "-c", script, str(weights)]
+    core = min(os.sched_getaffinity(0))
+    task = Task(command, scratch, {"WORD": "a b"}, (weights,), cpus=(core,), memory_limit_gb=0.3)
+    image = Image(gpu_base, "")
+    measured = run_to_end("It", docker.start(image, task), print)
+    words = docker.shell_words(Recipe("custom", None, gpu_base, None), image, task)
+    deployed = subprocess.run([*words, *command], capture_output=True, text=True, check=True)
+    assert measured == deployed.stdout
+    assert measured.split()[3:] == ["1024", "1", "a", "b", "weights"]
+
+
 def test_dockers_other_refusals_come_with_their_fix():
     assert "usermod" in explain(DockerException(PermissionError(13, "Permission denied")), "answer")
+    no_vendor = "failed to discover GPU vendor from CDI: no known GPU vendor found"
+    assert "Container Toolkit" in explain(APIError("", explanation=no_vendor), "start")
     assert "disk is full" in explain(APIError("", explanation="no space left on device"), "build")
 
 

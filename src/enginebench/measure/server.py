@@ -109,6 +109,7 @@ def started(server: Server, setup: Setup) -> Iterator[None]:
         write_files(launch, places)
         setup.engine.furnish(variant, places)
         server.endpoint.own_fields |= setup.engine.own_fields(variant)
+        setup.runtime.require_gpus(setup.image, task)  # before the start-up time begins
         server.command, server.files, server.started = task.command, launch.files, time.monotonic()
         with setup.runtime.start(setup.image, task) as running:
             server.running = running

@@ -53,6 +53,7 @@ def _tool_runner(setup: Setup, places: Places, say: Say) -> RunTool:
         task = replace(task, writable=(places.compiled,) if places.compiled else ())
         if not setup.engine.compiles_on_gpu():  # nor is it bound to the server's cores and memory
             task = replace(task, gpus=(), cpus=(), memory_limit_gb=None)
+        setup.runtime.require_gpus(setup.tool_images[tool], task)
         starting = setup.runtime.start(setup.tool_images[tool], task)
         run_to_end(f"Compiling for {setup.name}", starting, say)
 

@@ -3,7 +3,7 @@
 import os
 import re
 import shlex
-from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
 from enginebench.engines.base import Deployment
@@ -12,8 +12,7 @@ from enginebench.plan.layout import slug
 from enginebench.plan.setup import Setup
 from enginebench.prepare.tasks import serving
 from enginebench.redaction import Hider
-from enginebench.runtimes.base import Task
-from enginebench.runtimes.docker_images import tag_of
+from enginebench.runtimes.base import Assignment, Task
 
 PORT = 8000
 
@@ -34,11 +33,11 @@ def deploy_command(setup: Setup) -> str | None:
     users = inherited | variant.env
     hidden = [name for name, shown in hide(users, "env").items() if shown != users[name]]
     env = inherited | task.env | {name: f"${{{name}}}" for name in hidden}
-    starter = {"docker": _docker, "apptainer": _apptainer, "process": _process}[setup.runtime.name]
-    line = " ".join([*starter(setup, task, env), *map(_word, command)])
-    if mhz := variant.settings.lock_clocks_mhz:
-        gpus = _commas(variant.settings.gpus or [0])
-        line = f"sudo nvidia-smi -i {gpus} --lock-gpu-clocks {mhz},{mhz} && {line}"
+    deployed = replace(task, env=env, readable=_needed_paths(setup, task))
+    words = [*setup.runtime.shell_words(setup.recipe, setup.image, deployed), *command]
+    line = " ".join(map(_word, words))
+    if task.gpus and (mhz := variant.settings.lock_clocks_mhz):
+        line = f"sudo nvidia-smi -i {','.join(task.gpus)} --lock-gpu-clocks {mhz},{mhz} && {line}"
     return line
 
 
@@ -52,66 +51,23 @@ def _script(command: list[str], deployment: Deployment, scratch: Path) -> str:
     return f"{'; '.join(steps)}; {beside}exec {shlex.join(command)}"
 
 
-def _docker(setup: Setup, task: Task, env: dict[str, str]) -> list[str]:
-    assert setup.recipe
-    words = ["docker", "run", "--rm", "--init"]
-    words += ["-p", f"127.0.0.1:{PORT}:{PORT}"] if task.published_port else ["--network", "host"]
-    # A compile is all that a server needs of a checkpoint, where its command names only that.
+def _needed_paths(setup: Setup, task: Task) -> tuple[Path, ...]:
+    """A compile is all that a server needs of a checkpoint, where its command names only that."""
     said = " ".join([*task.command, *task.env.values()])
     is_named = setup.weights is not None and str(setup.weights) in said
     compiled = [part.compiled_folder for part in setup.parts]
-    for path in task.readable if is_named or not all(compiled) else dict.fromkeys(compiled):
-        words += ["-v", _word(f"{path}:{path}:ro")]
-    if task.gpus:
-        devices = _commas(setup.variant.settings.gpus or [0])
-        words += ["--gpus", _word(f'"device={devices}"'), "--ipc", "host"]
-        words += ["--ulimit", "memlock=-1", "--ulimit", f"stack={64 << 20}"]
-        env = {name: value for name, value in env.items() if name != "CUDA_VISIBLE_DEVICES"}
-    words += ["--cpuset-cpus", _commas(task.cpus)] if task.cpus else []
-    words += ["--memory", f"{round(task.memory_limit_gb * 1024)}m"] if task.memory_limit_gb else []
-    words += [word for setting in _variables(env) for word in ("-e", setting)]
-    return [*words, _word(tag_of(setup.recipe))]
+    if is_named or not all(compiled):
+        return task.readable
+    return tuple(dict.fromkeys(filter(None, compiled)))
 
 
-def _apptainer(setup: Setup, task: Task, env: dict[str, str]) -> list[str]:
-    assert setup.image
-    inside = {f"APPTAINERENV_{name}": v for name, v in (env | _visible_gpus(setup)).items()}
-    words = ["env", *_variables(inside), *_pinning(task), "apptainer", "run", "--cleanenv"]
-    words += ["--no-eval", *(["--nv"] if task.gpus else [])]
-    words += [word for path in task.readable for word in ("--bind", _word(f"{path}:{path}:ro"))]
-    return [*words, _word(setup.image.reference)]
-
-
-def _process(setup: Setup, task: Task, env: dict[str, str]) -> list[str]:
-    path = {"PATH": f"{setup.image.reference}:${{PATH}}"} if setup.image else {}
-    folder = ["-C", _word(str(task.workdir))] if task.workdir else []
-    return ["env", *folder, *_variables(env | path | _visible_gpus(setup)), *_pinning(task)]
-
-
-def _visible_gpus(setup: Setup) -> dict[str, str]:
-    gpus = setup.variant.settings.gpus
-    return {"CUDA_VISIBLE_DEVICES": _commas(gpus)} if gpus else {}
-
-
-def _pinning(task: Task) -> list[str]:
-    return ["taskset", "-c", _commas(task.cpus)] if task.cpus else []
-
-
-def _commas(numbers: Iterable[int]) -> str:
-    return ",".join(map(str, numbers))
-
-
-def _variables(env: dict[str, str]) -> list[str]:
-    return [_word(f"{name}={value}", has_references=True) for name, value in env.items()]
-
-
-def _word(text: str, *, has_references: bool = False) -> str:
+def _word(text: str) -> str:
     """Quoted for a shell. Results are sent to colleagues, so no path names the user."""
     roots = {"HOME": Path.home()}
     roots |= {"ENGINEBENCH_CACHE": cache_dir()} if os.environ.get("ENGINEBENCH_CACHE") else {}
     names = {str(path): name for name, path in reversed(roots.items()) if path != path.parent}
     patterns = [rf"(?<![\w/.-]){re.escape(root)}(?![\w.-])" for root in names]
-    patterns += [r"\$\{\w+\}"] * has_references
+    patterns += [r"\$\{\w+\}"] * isinstance(text, Assignment)
     parts = re.split(f"({'|'.join(patterns)})", text) if patterns else [text]
     return (
         "".join(

@@ -13,7 +13,13 @@ from enginebench.locations import cache_dir, scratch_dir
 from enginebench.runtimes import building
 from enginebench.runtimes.base import Image, Recipe, Say, Task, image_from
 from enginebench.runtimes.definition import definition
-from enginebench.runtimes.process import Process, local_process, run_locally
+from enginebench.runtimes.process import (
+    Process,
+    local_process,
+    local_words,
+    run_locally,
+    visible_gpus,
+)
 from enginebench.runtimes.waiting import run_to_end
 
 
@@ -69,18 +75,27 @@ class ApptainerRuntime:
     def start(self, image: Image | None, task: Task) -> Iterator[Process]:
         if image is None:
             raise StepError("there is no image to start.")
-        command = ["apptainer", "run", "--cleanenv", "--no-eval", "--home", str(task.scratch)]
-        binds = [f"{path}:{path}:ro" for path in task.readable] + [str(p) for p in task.writable]
-        command += [word for bind in binds for word in ("--bind", bind)]
-        env = dict(task.env)
-        if task.gpus:
-            command.append("--nv")
-            env["CUDA_VISIBLE_DEVICES"] = ",".join(task.gpus)
-        # Through the environment, so that no value shows in the process list.
-        env = {f"APPTAINERENV_{name}": value for name, value in env.items()}
-        command += [image.reference, *task.command]
-        with local_process(replace(task, command=command, env=env, workdir=None)) as process:
+        with local_process(_inside(image, task, "--home", str(task.scratch))) as process:
             yield process
+
+    def shell_words(self, recipe: Recipe | None, image: Image | None, task: Task) -> list[str]:
+        assert image
+        wrapper = _inside(image, replace(task, command=[]))
+        return [*local_words(wrapper), *wrapper.command]
+
+    def require_gpus(self, image: Image | None, task: Task) -> None:
+        """With `--nv`, a container has the host's own devices."""
+
+
+def _inside(image: Image, task: Task, *flags: str) -> Task:
+    """Return the local task that runs this one in the image."""
+    command = ["apptainer", "run", "--cleanenv", "--no-eval", *flags]
+    binds = [f"{path}:{path}:ro" for path in task.readable] + [str(p) for p in task.writable]
+    command += [word for bind in binds for word in ("--bind", bind)]
+    command += ["--nv"] if task.gpus else []
+    # Through the environment, so that no value shows in the process list.
+    env = {f"APPTAINERENV_{name}": value for name, value in (task.env | visible_gpus(task)).items()}
+    return replace(task, command=[*command, image.reference, *task.command], env=env, workdir=None)
 
 
 def _apptainer_build(what: str, target: Path, source: str, say: Say) -> None:

@@ -74,6 +74,14 @@ class Task:
     """Set where the server listens on every address, and the runtime must fence it in."""
 
 
+class Assignment(str):
+    """A word of a shell command that sets a variable. A `${NAME}` in it is left to the shell."""
+
+
+def assignments(env: dict[str, str]) -> list[str]:
+    return [Assignment(f"{name}={value}") for name, value in env.items()]
+
+
 class Running(Protocol):
     def exit_reason(self) -> str | None:
         """None while it runs."""
@@ -103,6 +111,12 @@ class Runtime(Protocol):
 
     def start(self, image: Image | None, task: Task) -> AbstractContextManager[Running]:
         """Nothing of the task is left when the block ends, however it ends."""
+
+    def shell_words(self, recipe: Recipe | None, image: Image | None, task: Task) -> list[str]:
+        """Return the unquoted words that, put before the task's command, do what `start` does."""
+
+    def require_gpus(self, image: Image | None, task: Task) -> None:
+        """Raise StepError if the task would be started without the GPUs that it asks for."""
 
 
 def image_from(receipt: dict[str, Any] | None) -> Image | None:

@@ -1,23 +1,29 @@
 """Runs engines in Docker containers."""
 
 import os
+import re
 import shutil
+import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 from docker.client import from_env
 from docker.errors import DockerException, NotFound
-from docker.types import DeviceRequest, Mount, Ulimit
+from docker.types import Mount
 
 from enginebench.errors import StepError
 from enginebench.runtimes import ownership
 from enginebench.runtimes.base import OUT_OF_MEMORY, Image, Recipe, Say, Task
-from enginebench.runtimes.docker_errors import NO_TOOLKIT, explain, explained
-from enginebench.runtimes.docker_images import DockerImages
+from enginebench.runtimes.diagnosis import tail
+from enginebench.runtimes.docker_errors import NO_GPU_INSIDE, NO_TOOLKIT, explain, explained
+from enginebench.runtimes.docker_images import DockerImages, tag_of
+from enginebench.runtimes.docker_options import as_flags, serving_options
 
 OWNER_LABEL = "enginebench.started-by"
+_LISTING_TIMEOUT_S = 120  # nvidia-smi hangs where the driver does
 
 
 class Container:
@@ -110,30 +116,58 @@ class DockerRuntime:
             return True
         return not can_bind_loopback and bool(self.client.networks.list(names=["bridge"]))
 
+    def start(self, image: Image | None, task: Task) -> AbstractContextManager[Container]:
+        return self._start(image, task)
+
+    def shell_words(self, recipe: Recipe | None, image: Image | None, task: Task) -> list[str]:
+        assert recipe
+        return ["docker", "run", "--rm", *as_flags(serving_options(task)), tag_of(recipe)]
+
+    def require_gpus(self, image: Image | None, task: Task) -> None:
+        """List the GPUs from inside the image, since Podman accepts a request and ignores it."""
+        if not task.gpus:
+            return
+        # The toolkit mounts nvidia-smi only for `utility`, which an image need not ask for.
+        env = task.env | {"NVIDIA_DRIVER_CAPABILITIES": "compute,utility"}
+        listing = replace(task, command=["-L"], env=env, published_port=None)
+        with ExitStack() as stack:
+            try:
+                probe = stack.enter_context(self._start(image, listing, entrypoint=["nvidia-smi"]))
+            except StepError as error:
+                if "nvidia-smi" not in str(error):  # Docker refused for a reason of its own
+                    raise
+                raise StepError(f"{NO_GPU_INSIDE} {error}") from None
+            deadline = time.monotonic() + _LISTING_TIMEOUT_S
+            while not probe.exit_reason() and time.monotonic() < deadline:
+                time.sleep(0.05)
+            log = probe.log()
+        if not re.search(r"^GPU \d", log, re.MULTILINE):
+            raise StepError(f"{NO_GPU_INSIDE} `nvidia-smi -L` in the image said:\n{tail(log)}")
+
     @contextmanager
-    def start(self, image: Image | None, task: Task) -> Iterator[Container]:
+    def _start(self, image: Image | None, task: Task, **more: Any) -> Iterator[Container]:
         if image is None:
             raise StepError("there is no image to start.")
         is_visible = not (self._is_in_a_vm or task.published_port)
         with ExitStack() as stack:
             with explained("start a container"), ownership.undisturbed():
-                created = self.client.containers.create(image.reference, **self._options(task))
+                options = self._options(task) | more
+                created = self.client.containers.create(image.reference, **options)
                 container = Container(created, is_visible=is_visible)
                 stack.callback(container.stop)
                 created.start()
             yield container
 
     def _options(self, task: Task) -> dict[str, Any]:
-        paths = dict.fromkeys(task.readable, True)
-        paths |= dict.fromkeys((task.scratch, *task.writable), False)
+        writable = dict.fromkeys((task.scratch, *task.writable))
+        readable = tuple(path for path in dict.fromkeys(task.readable) if path not in writable)
         # The user has no entry in the image's /etc/passwd, so programs need these to go by.
         identity = {"HOME": str(task.scratch), "USER": "enginebench", "LOGNAME": "enginebench"}
-        options: dict[str, Any] = {
+        options = serving_options(replace(task, readable=readable, env=identity | task.env))
+        options["mounts"] += [Mount(str(path), str(path), "bind") for path in writable]
+        options |= {
             "command": task.command,
-            "environment": identity | task.env,
             "labels": {OWNER_LABEL: ownership.this_process()},
-            "mounts": [Mount(str(p), str(p), "bind", read_only=ro) for p, ro in paths.items()],
-            "init": True,
             "log_config": {"type": "json-file"},
         }
         if task.workdir is None:  # an image's own is seldom writable for an ordinary user
@@ -142,20 +176,6 @@ class DockerRuntime:
             options["user"] = "0:0"
         elif not self._is_rootless:  # there, the container's root already is the user
             options["user"] = f"{os.getuid()}:{os.getgid()}"
-        if task.published_port:
-            options["ports"] = {task.published_port: ("127.0.0.1", task.published_port)}
-        else:
-            options["network_mode"] = "host"
-        if task.cpus:
-            options["cpuset_cpus"] = ",".join(map(str, task.cpus))
-        if task.memory_limit_gb:
-            options["mem_limit"] = round(task.memory_limit_gb * 2**30)
-        if task.gpus:
-            request = DeviceRequest(device_ids=list(task.gpus), capabilities=[["gpu"]])
-            limits = {"memlock": -1, "stack": 64 << 20}
-            options["device_requests"] = [request]
-            options["ipc_mode"] = "host"
-            options["ulimits"] = [Ulimit(name=k, soft=v, hard=v) for k, v in limits.items()]
         return options
 
     def clear_orphans(self) -> int:

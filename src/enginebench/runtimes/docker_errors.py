@@ -13,13 +13,18 @@ NO_TOOLKIT = (
     "Docker cannot hand out GPUs. Install the NVIDIA Container Toolkit, run "
     "`sudo nvidia-ctk runtime configure --runtime=docker`, and restart Docker."
 )
+NO_GPU_INSIDE = (
+    "A container that asked for a GPU did not get one. Check the NVIDIA Container Toolkit with "
+    "`docker run --rm --gpus all ubuntu nvidia-smi -L`. Podman ignores a request for GPUs that "
+    "comes through Docker's API: use Docker itself, or set `runtime` to apptainer or process."
+)
 
 
 def explain(error: Exception, doing: str) -> str:
     text = str(error.explanation if isinstance(error, APIError) else error)
     if is_disk_full(text):
         return f"Docker could not {doing}. {DISK_FULL}"
-    if "could not select device driver" in text:
+    if "could not select device driver" in text or "no known GPU vendor found" in text:
         return NO_TOOLKIT
     if "unsatisfied condition: cuda" in text:
         return (

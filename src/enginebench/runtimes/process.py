@@ -10,7 +10,7 @@ import time
 import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import psutil
@@ -19,7 +19,15 @@ from enginebench.disk import RECEIPT, digest, read_json, write_json
 from enginebench.errors import StepError
 from enginebench.locations import cache_dir
 from enginebench.runtimes import ownership
-from enginebench.runtimes.base import Image, Recipe, Say, Task, image_from, read_packages
+from enginebench.runtimes.base import (
+    Image,
+    Recipe,
+    Say,
+    Task,
+    assignments,
+    image_from,
+    read_packages,
+)
 from enginebench.runtimes.context import INSTALLERS
 from enginebench.runtimes.waiting import run_to_end
 
@@ -63,6 +71,17 @@ class Process:
             self._popen.wait()
 
 
+def visible_gpus(task: Task) -> dict[str, str]:
+    return {"CUDA_VISIBLE_DEVICES": ",".join(task.gpus)} if task.gpus else {}
+
+
+def local_words(task: Task) -> list[str]:
+    """Return the words with which a shell starts the task's command as `local_process` does."""
+    folder = ["-C", str(task.workdir)] if task.workdir else []
+    pinning = ["taskset", "-c", ",".join(map(str, task.cpus))] if task.cpus else []
+    return ["env", *folder, *assignments(task.env | visible_gpus(task)), *pinning]
+
+
 @contextmanager
 def local_process(task: Task, *, path_first: Path | None = None) -> Iterator[Process]:
     mark = f"{ownership.this_process()}:{uuid.uuid4().hex[:8]}"
@@ -71,8 +90,7 @@ def local_process(task: Task, *, path_first: Path | None = None) -> Iterator[Pro
     env |= task.env | {ownership.MARK: mark, "SPT_NOENV": "1"}
     if path_first:
         env["PATH"] = f"{path_first}{os.pathsep}{env.get('PATH', os.defpath)}"
-    if task.gpus:
-        env["CUDA_VISIBLE_DEVICES"] = ",".join(task.gpus)
+    env |= visible_gpus(task)
     log = task.scratch / f"{mark[-8:]}.log"
     with ExitStack() as stack:
         with log.open("wb") as output, ownership.undisturbed(), pinned_to(task.cpus):
@@ -146,6 +164,13 @@ class ProcessRuntime:
     def start(self, image: Image | None, task: Task) -> Iterator[Process]:
         with local_process(task, path_first=Path(image.reference) if image else None) as process:
             yield process
+
+    def shell_words(self, recipe: Recipe | None, image: Image | None, task: Task) -> list[str]:
+        path = {"PATH": f"{image.reference}:${{PATH}}"} if image else {}
+        return local_words(replace(task, env=task.env | path))
+
+    def require_gpus(self, image: Image | None, task: Task) -> None:
+        """A local process has every GPU that enginebench has."""
 
 
 def _installer(recipe: Recipe) -> Path:
