@@ -97,6 +97,14 @@ class Vllm(GpuEngine):
         is_newer = at_least(variant.version, "0.35") and "-cu" not in str(variant.version)
         return (13, 2) if is_newer else super().least_cuda(variant)
 
+    def demanded_memory_fraction(self, variant: Variant) -> float | None:
+        """From 0.35 on, vLLM takes the fraction as a mere cap unless the pool's size is fixed."""
+        if at_least(variant.version, "0.35") and not variant.settings.kv_cache_tokens:
+            return None
+        flag = r"--gpu.memory.utilization[ =](\d*\.?\d+)"
+        in_args: float | None = last_match(flag, " ".join(variant.args), float)
+        return in_args or variant.settings.gpu_memory_fraction
+
     def launch(self, variant: Variant, places: Places, shape: Shape | None) -> Launch:
         settings = variant.settings
         values = {

@@ -63,6 +63,14 @@ def hardware_problem(hardware: Hardware) -> str | None:
     )
 
 
+def other_cards(hardware: Hardware, gpu_names: list[str]) -> list[str]:
+    """Return the GPUs that are not the catalogue card whose peaks the study relies on."""
+    stated = find_card(hardware.name)
+    if not stated or (hardware.peak_tflops and hardware.bandwidth_gb_s):
+        return []
+    return [name for name in gpu_names if find_card(name) != stated]
+
+
 def stated_peaks(hardware: Hardware) -> Peaks | None:
     """None for `auto` and `cpu`, which the machine has to answer."""
     peaks = find_card(hardware.name)

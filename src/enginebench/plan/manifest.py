@@ -3,7 +3,7 @@
 from collections import Counter
 
 from enginebench import __version__
-from enginebench.hardware.catalogue import Peaks, find_card, stated_peaks
+from enginebench.hardware.catalogue import Peaks, find_card, other_cards, stated_peaks
 from enginebench.hardware.machine import detected_peaks
 from enginebench.plan.layout import OUTPUTS, slug
 from enginebench.plan.setup import Setup
@@ -104,4 +104,8 @@ def _peaks(setup: Setup) -> Peaks | None:
         card = find_card(hardware.name)  # the card of the study's other variants is not this one's
         return detected_peaks([]) if card else stated_peaks(hardware) or detected_peaks([])
     names = [] if hardware.name.lower() == "cpu" else [gpu["name"] for gpu in setup.gpus]
+    # The machine check stops such a study, but does not run where every run is stored already.
+    is_on_our_gpus = setup.variant.kind != "running" and setup.variant.settings.gpus
+    if is_on_our_gpus and other_cards(hardware, names):
+        return detected_peaks(names)
     return stated_peaks(hardware) or detected_peaks(names)

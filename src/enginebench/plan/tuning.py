@@ -58,6 +58,24 @@ class Tuning:
         """The budget, for the combinations that may be started."""
         return usable_budget(self.budget, len(self.sorted_out[0]))
 
+    @cached_property
+    def due_compiles(self) -> list[Setup]:
+        """Return a setup for each compile that a trial may need and the cache lacks.
+
+        The untuned variant's compile is left out, since it is a job of its own.
+        """
+
+        def by_compile(setup: Setup) -> dict[str, Setup]:
+            parts = (part for part in setup.parts if part.compile_inputs)
+            return {digest([part.variant.model, part.compile_inputs]): part for part in parts}
+
+        wanted: dict[str, Setup] = {}
+        for choice in self.sorted_out[0]:
+            variant = self.execution.tuned(self.name, choice)
+            wanted |= by_compile(Setup(self.execution, self.name, variant))
+        shared = by_compile(self.untuned)
+        return [s for key, s in wanted.items() if key not in shared and not s.compile_receipt()]
+
     def trial_of(self, choice: Choice) -> Execution:
         return self._trial(self.execution.tuned(self.name, choice))
 

@@ -1,5 +1,6 @@
 """What a study needs of this machine, against what it has, for `doctor` and `run` alike."""
 
+import math
 import os
 import re
 import shutil
@@ -9,7 +10,9 @@ from typing import Literal, NamedTuple
 
 import psutil
 
+from enginebench.engines.base import Needs
 from enginebench.hardware import nvml
+from enginebench.hardware.catalogue import other_cards
 from enginebench.hardware.cpu import usable_cores
 from enginebench.hardware.machine import this_machine
 from enginebench.locations import cache_dir
@@ -20,9 +23,10 @@ from enginebench.plan.setup import Setup
 from enginebench.runtimes.docker import DockerRuntime
 
 NO_DRIVER = "No NVIDIA driver was found (libnvidia-ml does not load)."
-FIRST_DRIVER = {(12, 0): 525, (13, 0): 580, (13, 2): 595}
+FIRST_DRIVER = {(12, 0): 525, (12, 8): 570, (13, 0): 580, (13, 2): 595, (13, 4): 615}
 """For a CUDA version. A later minor version also runs on its major's driver, but not everywhere."""
 _MAKERS_IMAGE_BYTES, _OUR_IMAGE_BYTES = 30e9, 2e9  # generous guesses
+_CUDA_CONTEXT_BYTES = 0.5 * 2**30  # an engine takes about this before it looks at what is free
 
 
 class Readiness(NamedTuple):
@@ -36,13 +40,18 @@ def equipment(plan: Plan) -> Iterator[Readiness]:
     for setup in plan.setups.values():
         if setup.variant.kind != "running":
             yield from _gpus(setup)
+            yield from _card(setup)
             yield from _runtime(setup)
 
 
 def room(plan: Plan) -> Iterator[Readiness]:
     """Memory and disk, by the sizes of the models. It may ask the hub for those."""
     for setup in plan.setups.values():
-        if setup.variant.kind == "built-in" and (shape := shape_if_known(setup.model)):
+        if setup.variant.kind != "built-in":
+            continue
+        shape = shape_if_known(setup.model)
+        yield from _gpu_memory(setup, shape)
+        if shape:
             yield from _memory(setup, shape)
             for gpu in setup.gpus[:1]:
                 capability = float(gpu["compute_capability"] or 0)
@@ -65,6 +74,18 @@ def _gpus(setup: Setup) -> Iterator[Readiness]:
         yield _driver(setup, machine["driver"])
 
 
+def _card(setup: Setup) -> Iterator[Readiness]:
+    """A custom command that names no `gpus` may not use this machine's, so that only warns."""
+    hardware = setup.execution.study.hardware
+    for name in other_cards(hardware, [gpu["name"] for gpu in setup.gpus])[:1]:
+        message = (
+            f"The study says `hardware: {hardware.name}`, but this machine's card is the {name}, "
+            "so its figures would be checked against the wrong peaks. Set `hardware: auto`, or "
+            "state peak_tflops and bandwidth_gb_s."
+        )
+        yield Readiness("hardware", "fail" if setup.variant.settings.gpus else "warn", message)
+
+
 def _driver(setup: Setup, driver: str) -> Readiness:
     if problem := image_problem(setup):
         return Readiness("driver", "fail", problem)
@@ -74,12 +95,17 @@ def _driver(setup: Setup, driver: str) -> Readiness:
     least = FIRST_DRIVER.get((cuda[0], 0), 0)
     if _is_held_to_the_minor_version(setup):
         least = FIRST_DRIVER.get(cuda, least)
+    own_least = setup.engine.least_driver(setup.variant) or 0
+    reason = "" if own_least > least else f", which is built on CUDA {cuda[0]}.{cuda[1]}"
+    least = max(least, own_least)
     if int(driver.split(".")[0]) >= least:
         return Readiness("driver", "pass", f"NVIDIA driver {driver} runs CUDA {cuda[0]}.{cuda[1]}.")
+    has_cuda_tags = setup.variant.engine in ("vllm", "sglang")
+    other = "a `version` for an older CUDA, such as one that ends in -cu129"
     message = (
-        f"NVIDIA driver {driver} is too old for {setup.variant.engine} {setup.variant.version}, "
-        f"which is built on CUDA {cuda[0]}.{cuda[1]}. Install driver {least} or later, or choose a "
-        "`version` for an older CUDA, such as one that ends in -cu129."
+        f"NVIDIA driver {driver} is too old for {setup.variant.engine} {setup.variant.version}"
+        f"{reason}. Install driver {least} or later, or choose "
+        f"{other if has_cuda_tags else 'an older `version`'}."
     )
     is_the_makers = not (setup.variant.base_image or setup.variant.build)
     return Readiness("driver", "fail" if is_the_makers else "warn", message)
@@ -135,18 +161,41 @@ def _memory(setup: Setup, shape: Shape) -> Iterator[Readiness]:
         yield Readiness("memory", "warn", f"{fact}. Raise its memory_limit_gb of {limit_gb:g}.")
     elif size:
         yield Readiness("memory", "pass", f"{fact}, of {has / 1e9:.0f}.")
-    indices = {gpu["index"] for gpu in setup.gpus}
-    if total := sum(gpu["memory_bytes"] or 0 for gpu in setup.gpus):
-        used = [gpu.sample()["memory_used_mib"] or 0 for gpu in nvml.gpus() if gpu.index in indices]
-        free = total - sum(used) * 2**20
-        fact = f"{setup.name} needs about {need.total_bytes / 2**30:.1f} GiB on the GPU"
-        fact += f", where {free / 2**30:.1f} are free."
-        if need.total_bytes > free:
-            yield Readiness(
-                "gpu-memory", "warn", f"{fact} Close what else uses it, such as a desktop."
-            )
-        else:
-            yield Readiness("gpu-memory", "pass", fact)
+
+
+def _gpu_memory(setup: Setup, shape: Shape | None) -> Iterator[Readiness]:
+    """This only warns: the memory may be held by a study that this one is about to wait for."""
+    used_mib = {gpu.index: gpu.sample()["memory_used_mib"] or 0 for gpu in nvml.gpus()}
+    cards = [
+        (total - used_mib[gpu["index"]] * 2**20, total)
+        for gpu in setup.gpus
+        if (total := gpu["memory_bytes"])
+    ]
+    if not cards:
+        return
+    close = "Close what else uses it, such as a desktop."
+    need_bytes = memory_need(setup.variant, shape).total_bytes if shape else 0
+    all_free = sum(free for free, _ in cards)
+    fact = (
+        f"{setup.name} needs about {need_bytes / 2**30:.1f} GiB on the GPU, where "
+        f"{all_free / 2**30:.1f} are free."
+    )
+    fraction = setup.engine.demanded_memory_fraction(setup.variant) or 0
+    free, total = min(cards, key=lambda card: card[0] / card[1])
+    if need_bytes > all_free:
+        yield Readiness("gpu-memory", "warn", f"{fact} {close}")
+    elif fraction * total > free:
+        fitting = math.floor(100 * (free - _CUDA_CONTEXT_BYTES) / total) / 100
+        is_enough = fitting * total * len(cards) > need_bytes
+        message = (
+            f"{setup.name} will not start: with gpu_memory_fraction {fraction:g}, "
+            f"{setup.variant.engine} demands {fraction * total / 2**30:.1f} GiB on the GPU, where "
+            f"{free / 2**30:.1f} are free. {close}"
+        )
+        advice = f" Or set gpu_memory_fraction to {fitting:g}." if is_enough else ""
+        yield Readiness("gpu-memory", "warn", message + advice)
+    elif shape:
+        yield Readiness("gpu-memory", "pass", fact)
 
 
 def existing(path: Path) -> Path:
@@ -163,6 +212,10 @@ def _disks(plan: Plan) -> Iterator[Readiness]:
         if job.recipe:
             size = _MAKERS_IMAGE_BYTES if job.recipe.program else _OUR_IMAGE_BYTES
             guessed.append((_image_folder(setup), size))
+        elif job.rule == "tune":
+            for needs in _compiles_of_a_search(plan, setup):
+                counted.append((cache_dir(), needs.kept_bytes))
+                scratch_bytes = max(scratch_bytes, needs.scratch_bytes)
         elif not (setup.model and (shape := shape_if_known(setup.model))):
             continue
         elif job.rule == "compile":
@@ -192,6 +245,22 @@ def _disks(plan: Plan) -> Iterator[Readiness]:
             yield Readiness("disk", "pass", message)
         else:
             yield Readiness("disk", "fail" if sure > free else "warn", f"{message} {fix}")
+
+
+def _compiles_of_a_search(plan: Plan, setup: Setup) -> list[Needs]:
+    """Return the needs of the largest compiles that the trials can reach. Every one is kept."""
+    tuning = plan.tunings[setup.name]
+    if tuning.outcome:  # only the pick is compiled again
+        due = [part for part in setup.parts if part.compile_inputs and not part.compile_receipt()]
+    else:
+        due = tuning.due_compiles
+    shapes = {model: shape_if_known(model) for model in {part.model for part in due}}
+    needs = [
+        part.engine.compile_needs(part.variant, shape)
+        for part in due
+        if (shape := shapes[part.model])
+    ]
+    return sorted(needs, key=lambda one: -one.kept_bytes)[: tuning.most_trials]
 
 
 def _image_folder(setup: Setup) -> Path:
