@@ -25,6 +25,7 @@ def check_of(evidence, name):
         (Build(vector_units=["AVX"], offered_units=["AVX", "AVX2"]), "warn", "AVX2 unused"),
         (Build(device="cuda", gpu_share_pct=100), "pass", "whole model"),
         (Build(device="cuda", gpu_share_pct=62), "warn", "only 62%"),
+        (Build(device="cuda", gpu_share_pct=0), "fail", "none of the model"),
         (Build(device="cuda"), "warn", "nothing shows"),
         (None, "skipped", "does not say"),
     ],

@@ -2,12 +2,15 @@
 
 import json
 import signal
+from types import SimpleNamespace
 
 import psutil
 import pytest
 
 from enginebench import load_results
-from tests.support import ENGINEBENCH, message, statuses, wait_for
+from enginebench.measure.gpus import idle_memory_mib, wait_until_free_and_cool
+from enginebench.study.schema import Protocol
+from tests.support import BOUNDLESS, ENGINEBENCH, message, statuses, wait_for
 
 
 @pytest.fixture
@@ -50,6 +53,51 @@ def test_throttling_and_a_gpu_that_never_cools_warn(lab_with_one):
     lab_with_one.drive()
     assert "hardware thermal slowdown" in message(lab_with_one.summary, "thermal")
     assert "88 °C" in message(lab_with_one.summary, "thermal")
+
+
+def test_no_run_waits_for_the_memory_that_a_desktop_holds(lab_with_one):
+    lab_with_one.env |= {"NVML_GIB": "12", "NVML_USED_MIB": "1300"}
+    lab_with_one.study["protocol"]["cooldown_timeout_s"] = 0.6
+    lab_with_one.drive()
+    assert statuses(lab_with_one.summary)["thermal"] == "pass"
+
+
+def test_a_run_waits_for_memory_above_what_was_in_use_when_the_command_began():
+    def waited_for(used_mib, sitting):
+        sample = {"memory_used_mib": used_mib, "load_pct": 0, "temperature_c": 40}
+        facts = {"memory_bytes": 12 << 30}
+        gpus = [SimpleNamespace(index=0, sample=lambda: sample, describe=lambda: facts)]
+        idle = idle_memory_mib(gpus, sitting)
+        return wait_until_free_and_cool(gpus, Protocol(cooldown_timeout_s=0), print, idle)
+
+    assert waited_for(1300, "first") is waited_for(1600, "first") is None
+    assert waited_for(3000, "first") == "GPU 0 has 3,000 MiB in use"
+    assert waited_for(3000, "second") is None
+    assert waited_for(9000, "third") == "GPU 0 has 9,000 MiB in use"  # no desktop is that large
+
+
+def test_the_deploy_command_names_the_card_that_was_measured(lab_with_one):
+    lab = lab_with_one
+    lab.env |= {"NVML_COUNT": "2", "CUDA_VISIBLE_DEVICES": "1"}
+    lab.study["settings"] = {"lock_clocks_mhz": 1395}
+    lab.drive()
+    command = lab.summary["variants"][0]["deploy_command"]
+    assert command.startswith("sudo nvidia-smi -i GPU-standin-1 --lock-gpu-clocks 1395,1395 && ")
+    assert " CUDA_VISIBLE_DEVICES=GPU-standin-1 " in command
+
+
+def test_another_cards_peaks_are_never_used(lab_with_one):
+    lab = lab_with_one
+    lab.env["NVML_NAME"] = "NVIDIA GeForce RTX 4090"
+    lab.study["hardware"] = "rtx-3090"
+    assert "RTX 4090, so" in (error := lab.run(status=1).stderr)
+    assert "Set `hardware: auto`" in error
+    assert lab.new_starts() == []
+    lab.study["hardware"] = {"name": "rtx-3090", **BOUNDLESS}
+    assert len(lab.drive()) == 1
+    lab.study["hardware"] = "rtx-3090"  # now nothing is left to measure, so nothing is checked
+    assert lab.drive() == []
+    assert lab.summary["variants"][0]["hardware"]["name"] == "GeForce RTX 4090"
 
 
 def test_locked_clocks_are_restored_after_a_failure_an_interrupt_and_a_kill(lab_with_one):

@@ -16,12 +16,35 @@ from enginebench.study.schema import Protocol
 # A desktop that shares the card holds a little memory and causes a little load.
 _FREE_MEMORY_SHARE = 0.1
 _FREE_LOAD_PCT = 15
+_DESKTOP_GROWTH_SHARE = 0.05
+_LARGEST_DESKTOP_MIB = 4096
+"""More than this is taken for other work, even if it was there when the study began."""
 
 
-def _unready(gpu: nvml.Gpu, cool_to_c: float) -> str | None:
-    sample, total = gpu.sample(), gpu.describe()["memory_bytes"]
+def idle_memory_mib(gpus: list[nvml.Gpu], sitting: str) -> dict[int, float]:
+    """Return, by index, the least memory that each GPU has had in use before this command's runs.
+
+    A desktop never frees its memory, so no run should wait for that. Each run is a process of
+    its own, so the readings are kept in a file.
+    """
+    if not gpus:
+        return {}
+    path = cache_dir() / f"idle-memory-{platform.node()}.json"
+    note = read_json(path) or {}
+    earlier = note["used_mib"] if note.get("sitting") == sitting else {}
+    idle = {int(index): used for index, used in earlier.items()}
+    for gpu in gpus:
+        used = gpu.sample()["memory_used_mib"] or 0
+        idle[gpu.index] = min(used, idle.get(gpu.index, _LARGEST_DESKTOP_MIB))
+    write_json(path, {"sitting": sitting, "used_mib": {str(i): mib for i, mib in idle.items()}})
+    return idle
+
+
+def _unready(gpu: nvml.Gpu, cool_to_c: float, idle_mib: float) -> str | None:
+    sample, total_mib = gpu.sample(), (gpu.describe()["memory_bytes"] or 0) / 2**20
     used, load, heat = sample["memory_used_mib"], sample["load_pct"], sample["temperature_c"]
-    if used and total and used * 2**20 > _FREE_MEMORY_SHARE * total:
+    allowed_mib = max(_FREE_MEMORY_SHARE * total_mib, idle_mib + _DESKTOP_GROWTH_SHARE * total_mib)
+    if used and total_mib and used > allowed_mib:
         return f"GPU {gpu.index} has {used:,.0f} MiB in use"
     if load and load > _FREE_LOAD_PCT:
         return f"GPU {gpu.index} is {load}% busy"
@@ -30,10 +53,16 @@ def _unready(gpu: nvml.Gpu, cool_to_c: float) -> str | None:
     return None
 
 
-def wait_until_free_and_cool(gpus: list[nvml.Gpu], protocol: Protocol, say: Say) -> str | None:
+def wait_until_free_and_cool(
+    gpus: list[nvml.Gpu], protocol: Protocol, say: Say, idle_mib: dict[int, float] | None = None
+) -> str | None:
     """Returns what was still wrong if the time ran out."""
-    deadline = time.monotonic() + protocol.cooldown_timeout_s
-    while state := "; ".join(filter(None, (_unready(gpu, protocol.cool_to_c) for gpu in gpus))):
+    deadline, idle = time.monotonic() + protocol.cooldown_timeout_s, idle_mib or {}
+
+    def faults() -> Iterator[str | None]:
+        return (_unready(gpu, protocol.cool_to_c, idle.get(gpu.index, 0)) for gpu in gpus)
+
+    while state := "; ".join(filter(None, faults())):
         if time.monotonic() >= deadline:
             return state
         say(f"waiting: {state}")

@@ -5,6 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from enginebench import __version__
+from enginebench.analyse.checks.backend import differing
+from enginebench.analyse.checks.build import judge_build
 from enginebench.disk import now, staged
 from enginebench.engines.base import Live, speculates
 from enginebench.errors import EnginebenchError, FailureKind, StepError
@@ -12,7 +14,7 @@ from enginebench.hardware import nvml
 from enginebench.hardware.cpu import usable_cores, vector_units
 from enginebench.hardware.machine import this_machine
 from enginebench.locations import cache_dir
-from enginebench.measure.gpus import locked_clocks, wait_until_free_and_cool
+from enginebench.measure.gpus import idle_memory_mib, locked_clocks, wait_until_free_and_cool
 from enginebench.measure.sampler import Sampler
 from enginebench.measure.server import server_of, started
 from enginebench.measure.session import Session
@@ -26,6 +28,7 @@ from enginebench.results.record import Record
 from enginebench.results.store import Store, seal
 from enginebench.runtimes.diagnosis import failure_with_log
 from enginebench.runtimes.process import pinned_to
+from enginebench.study.schema import Settings
 from enginebench.study.workload import Workload
 from enginebench.workloads.text import Tokenizer, Writer
 
@@ -69,7 +72,8 @@ class ServerStart:
         owned = self._gpus if settings.gpus and self._variant.kind != "running" else []
         failure = unprepared or self._reason_to_skip()
         if not failure:
-            record.unready = wait_until_free_and_cool(owned, self._protocol, self._progress.status)
+            idle_mib, say = idle_memory_mib(owned, record.sitting), self._progress.status
+            record.unready = wait_until_free_and_cool(owned, self._protocol, say, idle_mib)
         record.started, clock = now(), time.monotonic()
         if not failure:
             with locked_clocks(owned, settings.lock_clocks_mhz), self._sampler:
@@ -102,7 +106,8 @@ class ServerStart:
         if not (setup.is_prepared and self._state.identities[setup.name]):
             raise StepError(f"What {setup.name} runs on is gone from the cache. Run it again.")
         earlier = [r for r in self._store.records(self._key) if r.sitting == sitting]
-        if len(earlier) >= _FAILED_STARTS_BEFORE_GIVING_UP and not any(r.answered for r in earlier):
+        has_started = any(r.answered and r.failure != FailureKind.NOT_AS_ASKED for r in earlier)
+        if len(earlier) >= _FAILED_STARTS_BEFORE_GIVING_UP and not has_started:
             message = "not tried, since the server failed to start in the runs before."
             return StepError(message, FailureKind.GIVEN_UP)
         return None
@@ -171,6 +176,23 @@ class ServerStart:
         record.build = self._engine.build_of(live)
         if record.build and record.is_local:
             record.build.offered_units = vector_units()
+        if self._variant.kind == "built-in":
+            self._require_as_asked()
+
+    def _require_as_asked(self) -> None:
+        """Stop before any round if the server changed a setting or fell back to the CPU.
+
+        Ollama does both in silence. Another version or backend is still measured, and then
+        fails the backend check.
+        """
+        record = self._record
+        wrong = differing(record.expected, record.read_back)
+        faults = [message for key, message in wrong.items() if key in Settings.model_fields]
+        status, message = judge_build(record.build, self._variant.settings.gpu_layers)
+        if status == "fail":
+            faults.insert(0, message)
+        if faults:
+            raise StepError(f"nothing was measured: {faults[0]}", FailureKind.NOT_AS_ASKED)
 
     def _described(self) -> Record:
         """All that is known before the server starts."""

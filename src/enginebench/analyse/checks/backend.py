@@ -5,6 +5,7 @@ from typing import Any
 
 from enginebench.analyse.checks.finding import Finding
 from enginebench.analyse.evidence import Evidence
+from enginebench.errors import FailureKind
 from enginebench.results.record import Observed
 
 _POOL_TOLERANCE = 0.02
@@ -22,9 +23,28 @@ def agree(key: str, first: Any, second: Any) -> bool:
     return bool(first == second)
 
 
+def differing(expected: dict[str, Any], found: dict[str, Any]) -> dict[str, str]:
+    """Return a message for each key whose value in the server is not the study's."""
+    return {
+        key: (
+            f"the study asks for {key} {expected[key]}, but the server ran with {found[key]}. "
+            "Check its image and args, and its log for a setting that it changed."
+        )
+        for key in found
+        if key in expected and not agree(key, expected[key], found[key])
+    }
+
+
+def judged_records(evidence: Evidence, variant: str) -> list[Observed]:
+    """Return the runs that finished, and those that were stopped for what was read back."""
+    records = evidence.records.get(variant, [])
+    stopped = [record for record in records if record.failure == FailureKind.NOT_AS_ASKED]
+    return [*evidence.good_records(variant), *stopped]
+
+
 def backend(evidence: Evidence) -> Iterator[Finding]:
     for variant in evidence.variants:
-        records = evidence.good_records(variant)
+        records = judged_records(evidence, variant)
         findings = dict.fromkeys(f for record in records for f in _judge(variant, record))
         yield from findings or [
             Finding("skipped", "unproved: nothing was read back from the server.", variant)
@@ -36,13 +56,8 @@ def _judge(variant: str, record: Observed) -> Iterator[Finding]:
     probe = record.cache_probe
     if probe and expected.get("prefix_cache") is False and not probe.shows_a_cache:
         found.setdefault("prefix_cache", False)  # where no log says, the timing does
-    wrong = [key for key in found if key in expected and not agree(key, expected[key], found[key])]
-    for key in wrong:
-        message = (
-            f"the study asks for {key} {expected[key]}, but the server ran with {found[key]}. "
-            "Check its image and args, and its log for a setting that it changed."
-        )
-        yield Finding("fail", message, variant)
+    wrong = differing(expected, found)
+    yield from (Finding("fail", message, variant) for message in wrong.values())
     if record.exposed:
         message = 'the server listens on every address. Give it "{host}" to keep it on loopback.'
         yield Finding("warn", message, variant)

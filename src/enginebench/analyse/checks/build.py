@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from enginebench.analyse.checks.backend import judged_records
 from enginebench.analyse.checks.finding import Finding, Status
 from enginebench.analyse.evidence import Evidence
 from enginebench.engines.build import Build
@@ -11,15 +12,16 @@ _WHOLE_PCT = 99.5
 
 def build(evidence: Evidence) -> Iterator[Finding]:
     for variant in evidence.variants:
-        builds = [record.build for record in evidence.good_records(variant)] or [None]
-        own = evidence.study and evidence.study.variants.get(variant)
-        for status, message in dict.fromkeys(map(_judge, builds)):
-            if own and own.settings.gpu_layers is not None and (last := builds[-1]):
-                status, message = _in_part(last.gpu_share_pct, own.settings.gpu_layers)
+        builds = [record.build for record in judged_records(evidence, variant)] or [None]
+        own = evidence.study.variants.get(variant) if evidence.study else None
+        gpu_layers = own.settings.gpu_layers if own else None
+        for status, message in dict.fromkeys(judge_build(one, gpu_layers) for one in builds):
             yield Finding(status, message, variant)
 
 
-def _judge(build: Build | None) -> tuple[Status, str]:
+def judge_build(build: Build | None, gpu_layers: int | None) -> tuple[Status, str]:
+    if build and gpu_layers is not None:
+        return _in_part(build.gpu_share_pct, gpu_layers)
     if build and build.device == "cuda":
         return _on_a_gpu(build.gpu_share_pct)
     if build and build.vector_units is not None:
@@ -30,6 +32,11 @@ def _judge(build: Build | None) -> tuple[Status, str]:
 def _on_a_gpu(share_pct: float | None) -> tuple[Status, str]:
     if share_pct is None:
         return "warn", "nothing shows that the model is on the GPU. See the server's log."
+    if share_pct == 0:
+        return "fail", (
+            "the study asks for `device: cuda`, but the server put none of the model on the GPU. "
+            "Look in its log for why it found no GPU; to measure the CPU, set `device: cpu`."
+        )
     if share_pct < _WHOLE_PCT:
         return "warn", (
             f"only {share_pct:.0f}% of the model is on the GPU, and the rest runs on the CPU, far "
