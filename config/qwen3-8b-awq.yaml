@@ -30,6 +30,7 @@ comparisons:
 workloads:
   prefill: {input_tokens: 4096, output_tokens: 1, concurrency: 1}
   decode: {input_tokens: 32, output_tokens: 256, concurrency: 1}
+  # As in the reference study, each round is a burst of 1, 8 or 32 requests to an idle server.
   throughput: {input_tokens: 512, output_tokens: 128, concurrency: [1, 8, 32]}
 
 objective: {workload: throughput, concurrency: 32, metric: output_tokens_per_s}

@@ -31,6 +31,7 @@ comparisons:
 workloads:
   prefill: {input_tokens: 4096, output_tokens: 1, concurrency: 1}
   decode: {input_tokens: 32, output_tokens: 256, concurrency: 1}
+  # Each round is a burst: 1, 8 or 32 requests sent at once to an idle server.
   throughput: {input_tokens: 512, output_tokens: 128, concurrency: [1, 8, 32]}
 
 protocol: {runs: 4, warmup_rounds: 3, rounds: 5, order: balanced}

@@ -1,0 +1,30 @@
+"""A driver that is too old for an engine is refused before the engine's image is pulled."""
+
+import pytest
+
+from enginebench.plan.execution import begin
+from enginebench.plan.jobs import Plan
+from enginebench.prepare import readiness
+from enginebench.study.source import read_source
+
+
+@pytest.mark.parametrize(
+    ("engine", "version", "refused", "least"),
+    [
+        ("sglang", "0.5.23", 575, 580),
+        ("sglang", "1.0.1", 610, 615),
+        ("llama.cpp", "11382", 565, 570),
+        ("ollama", "0.24.0", 530, 531),
+        ("ollama", "0.33.0", 545, 550),
+    ],
+)
+def test_a_geforce_in_docker_needs_each_engines_own_driver(
+    lab, monkeypatch, engine, version, refused, least
+):
+    monkeypatch.setattr(readiness, "_is_held_to_the_minor_version", lambda _: True)
+    lab.study["variants"] = {"a": {"engine": engine, "version": version, "device": "cuda"}}
+    setup = Plan(begin(read_source(lab.write()), lab.results)).setups["a"]
+    too_old = readiness._driver(setup, f"{refused}.10")
+    assert too_old.status == "fail"
+    assert f"Install driver {least} or later" in too_old.message
+    assert readiness._driver(setup, f"{least}.10").status == "pass"
