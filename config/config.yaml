@@ -23,19 +23,20 @@ variants:                                    # the first is the baseline
   # mine: {engine: custom, command: [my-server, --port, "{port}"]}
   # live: {url: "http://127.0.0.1:8000"}
 
-workloads:                                   # each concurrency is one cell
+workloads:                                   # each number of users is measured apart
   short:
     input_tokens: 16
     output_tokens: 24
     concurrency: [1, 2]
-    requests: 2
+    steady: true                             # users who are out of step, in place of bursts
+    requests: 2                              # in each round
     stop: natural                            # Ollama cannot be told to ignore the end of an answer
 
 # quality: {count: 30}                       # also compare the answers
 
 protocol:
   runs: 4                                    # fresh server starts per variant, or auto
-  warmup_rounds: 1
+  warmup_rounds: 0                           # a steady load's ramp already warms the server up
   rounds: 4
   order: balanced                            # A-B-B-A
 

@@ -1,5 +1,6 @@
 """Repeats that flatter speculation, and answers that a gateway replays."""
 
+import json
 import random
 from dataclasses import replace
 
@@ -13,6 +14,8 @@ from enginebench.analyse.row import Row
 from enginebench.client.likeness import ends_in_a_loop
 from enginebench.results.tables import requests_table
 from tests.client.streams import DONE, framed, receive, text
+from tests.standins.server import serving
+from tests.support import message, statuses
 
 SENTENCE = "A river starts as a quick and narrow stream, then widens and slows towards the sea."
 RANDOM_ID = "chatcmpl-91cd3341dca61120"
@@ -98,3 +101,64 @@ def test_repeats_count_against_speculation_alone(counts, status, words, is_specu
     evidence.repeats = {("a", row.cell): Repeats(100, own_prompts=100, **counts)}
     found = [(finding.status, words in finding.message) for finding in speculation(evidence)]
     assert found == [(status, True)] * is_speculative
+
+
+def test_a_study_warns_of_each_repeat_that_flatters_speculation(lab):
+    for name, count in (("few", 2), ("many", 200)):
+        lines = (json.dumps({"prompt": f"What is {name} plus {n}?"}) for n in range(count))
+        (lab.folder / f"{name}.jsonl").write_text("\n".join(lines))
+    lab.study["variants"] = {
+        "plain": lab.server("plain"),
+        "varied": lab.server("varied", "--varied", 32) | {"speculative": True},
+        "looping": lab.server("looping", "--varied", 8) | {"speculative": True},
+    }
+    lab.study["workloads"] = {
+        name: {"prompts": f"{name}.jsonl", "output_tokens": 32, "requests": 6}
+        for name in ("few", "many")
+    }
+    lab.drive()
+    (check,) = (check for check in lab.summary["checks"] if check["name"] == "speculation")
+    warned = {
+        (finding["where"].split(" at ")[0], finding["message"][:28])
+        for finding in check["findings"]
+        if finding["status"] == "warn"
+    }
+    assert warned == {
+        ("varied, few", "4 of 6 requests repeat a pro"),
+        ("looping, few", "4 of 6 requests repeat a pro"),
+        ("looping, few", "6 of 6 answers end in a loop"),
+        ("looping, many", "6 of 6 answers end in a loop"),
+    }
+    assert statuses(lab.summary)["cache"] == "pass"
+
+
+def test_a_server_at_a_url_that_gets_the_same_prompts_in_each_run_warns(lab):
+    lines = (json.dumps({"prompt": f"What is {n} squared?"}) for n in range(200))
+    (lab.folder / "p.jsonl").write_text("\n".join(lines))
+    lab.study["workloads"] = {"w": {"prompts": "p.jsonl", "output_tokens": 32, "requests": 6}}
+    lab.study["protocol"]["runs"] = 2
+    with serving("--varied", 32) as server:
+        lab.study["variants"] = {"live": {"url": server.url, "speculative": True}}
+        lab.drive()
+    assert statuses(lab.summary)["speculation"] == "warn"
+    assert "6 of 12 requests repeat a prompt" in message(lab.summary, "speculation")
+    assert "outlives a run" in message(lab.summary, "speculation")
+
+
+def measured(cli, *flags, server):
+    with serving(*server) as running:
+        command = ("measure", "--url", running.url, "--model", "m", "--route", "chat", "--json")
+        return cli(*command, "--input-tokens", 100, "--output-tokens", 20, *flags, status=1)
+
+
+def test_a_gateway_that_replays_an_answer_and_its_id_fails(cli):
+    result = measured(cli, server=("--id", RANDOM_ID))
+    assert statuses(result)["cache"] == "fail"
+    assert "both the id and the text of an earlier answer" in message(result, "cache")
+
+
+def test_a_server_that_drops_early_turns_fails(cli):
+    result = measured(cli, "--turns", 5, server=("--context", 240, "--reasoning", 15))
+    assert statuses(result)["lengths"] == "fail"
+    assert "240 tokens or fewer" in message(result, "lengths")
+    assert "context length" in message(result, "lengths")

@@ -30,7 +30,10 @@ def _on_speed(evidence: Evidence, verdicts: Verdicts) -> str:
         return "No variant has a figure that can be ranked."
     places = Places(evidence)
     if by.metric == "max_load":
-        served = [places.capacity(rank.variant, by.cell, rank.promised) for rank in ranks[:4]]
+        served = [
+            places.capacity(r.variant, by.cell, r.promised, (r.expected_low, r.expected_high))
+            for r in ranks[:4]
+        ]
         more = f"; {len(ranks) - 4} more serve no more than that" if len(ranks) > 4 else ""
         sentences = [f"Within the latency targets{places.of(by.cell)}, {listed(served)}{more}."]
         if (

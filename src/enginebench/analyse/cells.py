@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from enginebench.analyse.cuts import is_prompt_cut
 from enginebench.analyse.delivery import STEP_TOKENS, backlog_growth_pct, heap_figures
 from enginebench.analyse.distribution import percentile
 from enginebench.analyse.evidence import Limit
@@ -14,19 +15,16 @@ from enginebench.analyse.row import Row
 from enginebench.printable import plain
 from enginebench.results.tables import RawTables
 from enginebench.study.workload import Cell, Targets
-from enginebench.workloads.text import LEAD_TOKENS
 
 _OK = pl.col("error").is_null()
 _LEAST_ROUNDS = 3
-_CUT_BELOW = 0.8  # of a prompt's length; another tokenizer explains a smaller shortfall
 
 
 def meets(targets: Targets) -> pl.Expr:
     """A failed request meets nothing; a one-token reply has no TPOT to miss."""
     met = _OK
-    for name in ("ttft_ms", "tpot_ms", "e2e_ms"):
-        if limit := getattr(targets, name):
-            met &= pl.col(name).le(limit).fill_null(name == "tpot_ms")
+    for name, limit_ms in targets.limits_ms.items():
+        met &= pl.col(name).le(limit_ms).fill_null(name == "tpot_ms")
     return met
 
 
@@ -61,14 +59,22 @@ def row_of(variant: str, run: int, cell: Cell, tables: RawTables) -> Row:
     tokens = _total(ok["output_tokens"]) if not ok["output_tokens"].has_nulls() else None
     if tokens and ok.height == requests.height:
         _add_acceptance(row, rounds, tokens - ok.height)
+    # In an unbroken load, throughput is all that arrived in the window, from whichever request.
+    row.steady, answers = not rounds["window_requests"].has_nulls(), float(ok.height)
+    if row.steady:
+        answers, tokens = float(rounds["window_requests"].sum()), _total(rounds["window_tokens"])
     if ok.height and window_s > 0:
-        row.requests_per_s = ok.height / window_s
+        row.requests_per_s = answers / window_s
         row.output_tokens_per_s = tokens and tokens / window_s
     if (targets := cell.workload.slo) and window_s > 0:
         good = requests.select(meets(targets).sum()).item()
-        row.goodput_per_s, row.slo_attainment_pct = good / window_s, 100 * good / requests.height
+        row.goodput_per_s = good / max(ok.height, 1) * answers / window_s
+        row.slo_attainment_pct = 100 * good / requests.height
     if cell.workload.search:
         row.max_load = tables.rounds.filter("met_targets").select(pl.col("load").max()).item() or 0
+        row.saturated_per_s = rounds["saturated_per_s"][0]
+        if row.steady:
+            row.trials = "rough" if cell.workload.has_rough_trials else "full"
     if tokens and (joules := _energy_j(tables.telemetry, rounds)):
         row.joules_per_token = joules / tokens
     for name, value in (
@@ -104,9 +110,7 @@ def _request_figures(ok: pl.DataFrame) -> dict[str, Any]:
     c = pl.col
     gaps = c("gaps")
     asked_in, asked_out = c("asked_input_tokens"), c("asked_output_tokens")
-    # Some servers leave what a cache served out of their count.
-    counted_in = c("input_tokens") + c("shared_tokens") * asked_in.is_not_null()
-    is_cut = counted_in + LEAD_TOKENS < _CUT_BELOW * pl.coalesce(asked_in, "least_input_tokens")
+    is_cut = is_prompt_cut()
     is_out_of_room = c("finish_reason").eq("length") & c("counted_by").eq("server")
     return ok.select(
         c("hidden_tokens", "thinking_tokens").mean(),

@@ -49,7 +49,7 @@ def gather(stored: ResultsFolder) -> Evidence:
             reasons.setdefault(run.variant, []).extend(samples.to_series())
     evidence.throttling = {name: throttled_shares(masks) for name, masks in reasons.items()}
     variants = {name: rank for rank, name in enumerate(study.variants)}
-    cells = {CellId(c.name, c.concurrency, c.rate): rank for rank, c in enumerate(study.cells)}
+    cells = {CellId.of(cell): rank for rank, cell in enumerate(study.cells)}
     evidence.rows.sort(key=lambda row: (variants[row.variant], row.run, cells[row.cell]))
     return evidence
 

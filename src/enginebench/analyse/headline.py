@@ -1,14 +1,16 @@
 """The answer for each pair of variants, in plain sentences."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from statistics import median
 
+from enginebench.analyse.checks.capacity import doubt_about
 from enginebench.analyse.evidence import Evidence
 from enginebench.analyse.metrics import METRICS
 from enginebench.analyse.objective import LEADING_METRICS, deciding_metrics
 from enginebench.analyse.quality.words import with_quality
 from enginebench.analyse.result import Result, Subject, Withheld
-from enginebench.analyse.row import CellId
+from enginebench.analyse.row import CellId, values
+from enginebench.analyse.statistics import interval
 from enginebench.analyse.summary import Answer
 from enginebench.analyse.wording import counted, listed, number, percent
 
@@ -19,31 +21,40 @@ class Places:
     """Names a cell as people speak of it, and its workload only where there are several."""
 
     def __init__(self, evidence: Evidence) -> None:
-        self._study = evidence.study
+        self._evidence, self._study = evidence, evidence.study
         self._has_several = len({row.workload for row in evidence.rows}) > 1
 
     def of(self, cell: CellId) -> str:
         """With a leading space, or empty."""
-        words = f" in {cell.workload}" if self._has_several else ""
-        if cell.rate:
-            return f"{words} at {cell.rate:g} requests/s"
-        return f"{words} at {counted(cell.concurrency, 'user')}" if cell.concurrency else words
+        return (f" in {cell.workload}" if self._has_several else "") + cell.load
 
     def of_all(self, cells: list[CellId]) -> str:
         if len(cells) > 2:
             return f" in {len(cells)} cells" if self._has_several else f" at {len(cells)} loads"
         return " and".join(map(self.of, cells))
 
-    def capacity(self, name: str, cell: CellId, load: float) -> str:
+    def capacity(
+        self, name: str, cell: CellId, load: float, ends: Sequence[float | None] | None = None
+    ) -> str:
+        """`ends` is the load's interval, where that is not the interval of the variant's runs."""
         if not load:
             return f"{name} never met the target"
         search = self._study.workloads[cell.workload].search if self._study else None
+        rows = self._evidence.by_variant()[name].get(cell, [])
+        loads = values(rows, "max_load")
+        is_capped = bool(search and search.max in loads)
+        words: Callable[[float], str] = number
         if not search:
-            return f"{name} serves a load of {number(load)}"
-        at_least = "at least " * (round(load, 6) >= search.max)
-        if search.over == "rate":
-            return f"{name} serves {at_least}{number(load)} requests/s"
-        return f"{name} serves {at_least}{counted(max(round(load), 1), 'user')}"
+            amount = f"a load of {number(load)}"
+        elif search.over == "rate":
+            amount = f"{number(load)} requests/s"
+        else:
+            amount, words = counted(max(round(load), 1), "user"), "{:,.0f}".format
+        ends = ends or interval(loads, self._evidence.designs.get(name)) or ()
+        texts = dict.fromkeys(words(end) for end in ends if end is not None)
+        remarks = [" to ".join(texts) if len(texts) > 1 else None, doubt_about(rows)]
+        aside = f" ({', '.join(filter(None, remarks))})" if any(remarks) else ""
+        return f"{name} serves {'at least ' * is_capped}{amount}{aside}"
 
 
 def headline(

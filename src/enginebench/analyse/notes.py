@@ -1,6 +1,7 @@
 """What a reader should know of a figure, though no check has failed."""
 
 from enginebench.analyse.row import Row, mean_of, values
+from enginebench.analyse.wording import number
 from enginebench.client.tokens import BUNDLED
 from enginebench.study.workload import Workload
 
@@ -27,16 +28,12 @@ def thinking_note(rows: list[Row]) -> str | None:
 def search_note(workload: Workload, rows: list[Row]) -> str | None:
     if not (workload.search and workload.slo):
         return None
-    load, met_pct = mean_of(rows, "max_load"), mean_of(rows, "slo_attainment_pct") or 0
-    if load == 0:
-        return "The targets were missed even at the search's min."
-    if met_pct < workload.slo.attainment_pct:
-        return (
-            f"The highest load is marginal: in the rounds after the search, {met_pct:.0f}% of "
-            "requests met the targets there. Send more requests per round."
-        )
-    return (
-        "The targets were met at the search's max; raise it."
-        if load == workload.search.max
-        else None
-    )
+    loads, saturated_per_s = values(rows, "max_load"), mean_of(rows, "saturated_per_s")
+    if workload.search.max in loads:
+        return "The targets were met at the search's max, so the capacity may be higher. Raise max."
+    most = f"When it is never idle, the server finishes {number(saturated_per_s or 0)} requests/s."
+    if 0 not in loads:
+        return most if saturated_per_s else None
+    runs = f" in {loads.count(0)} of {len(loads)} runs" if any(loads) else ""
+    missed = f"No load from the search's min upwards was served within the targets{runs}."
+    return f"{missed} {most}" if saturated_per_s else missed

@@ -20,19 +20,15 @@ _DEFAULT_METRIC = Objective().metric
 def deciding_metrics(study: Study) -> dict[CellId, tuple[str, ...]]:
     """For each cell that decides, its metric and then those that may stand in for it."""
     if not (objective := study.objective):
-        return {_cell_id(cell): LEADING_METRICS for cell in study.cells}
+        return {CellId.of(cell): LEADING_METRICS for cell in study.cells}
     return {
-        _cell_id(cell): ("max_load" if cell.workload.search else objective.metric,)
+        CellId.of(cell): ("max_load" if cell.workload.search else objective.metric,)
         for cell in objective_cells(study, objective)
     }
 
 
 def deciding_alpha(study: Study, pairs: int) -> float:
     return ALPHA / max(pairs * len(deciding_metrics(study)), 1)
-
-
-def _cell_id(cell: Cell) -> CellId:
-    return CellId(cell.name, cell.concurrency, cell.rate)
 
 
 def objective_cells(study: Study, objective: Objective) -> list[Cell]:
@@ -81,7 +77,7 @@ def _metric_problem(metric: str, cell: Cell, rounds: int) -> str | None:
         return f"max_load needs a search. Add one to {cell.name}, or choose another metric."
     if metric == "goodput_per_s" and not workload.slo:
         return f"goodput needs latency targets. Add slo to {cell.name}."
-    requests = (workload.requests or cell.concurrency or 0) * workload.turns * rounds
+    requests = cell.round_requests * workload.turns * rounds
     is_counted = not (workload.duration_s or workload.trace)
     if "_p99" in metric and is_counted and requests < LEAST_FOR_P99:
         return (

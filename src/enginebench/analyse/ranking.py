@@ -29,7 +29,7 @@ def ranking(evidence: Evidence, checks: list[Check]) -> tuple[RankedBy | None, l
     if not choices:
         return None, []
     cell, metric = max(choices, key=lambda choice: len(entrants(*choice)))
-    by = RankedBy(**cell._asdict(), metric=metric)
+    by = RankedBy(**vars(cell), metric=metric)
     return by, _ranks(evidence, metric, entrants(cell, metric))
 
 

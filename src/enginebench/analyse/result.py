@@ -1,6 +1,6 @@
 """What is said of one metric in one cell, for one pair of variants."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from enginebench.analyse.row import CellId
@@ -17,6 +17,7 @@ class Subject:
     concurrency: int | None
     rate: float | None
     metric: str
+    steady: bool | None = field(default=None, kw_only=True)
 
     @property
     def pair(self) -> tuple[str, str]:
@@ -24,7 +25,7 @@ class Subject:
 
     @property
     def cell(self) -> CellId:
-        return CellId(self.workload, self.concurrency, self.rate)
+        return CellId(self.workload, self.concurrency, self.rate, self.steady)
 
 
 @dataclass(frozen=True)

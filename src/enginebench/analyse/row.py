@@ -1,18 +1,34 @@
 """The figures of one cell in one run."""
 
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field
+from typing import Any, Self
 
-from enginebench.study.workload import cell_label
+from enginebench.study.workload import Cell, load_words
 
 
-class CellId(NamedTuple):
+@dataclass(frozen=True)
+class CellId:
     workload: str
     concurrency: int | None
     rate: float | None
+    steady: bool | None = field(default=None, compare=False)
+    """Only words the load: as users, as a burst, or as a concurrency where it is not known."""
+
+    @classmethod
+    def of(cls, cell: Cell) -> Self:
+        return cls(cell.name, cell.concurrency, cell.rate, cell.is_steady)
+
+    @property
+    def load(self) -> str:
+        return load_words(self.concurrency, self.rate, self.steady)
+
+    @property
+    def csv_name(self) -> str:
+        """The name in CSV files, which programs read, so it does not follow the report's words."""
+        return self.workload + load_words(self.concurrency, self.rate, None)
 
     def __str__(self) -> str:
-        return cell_label(*self)
+        return self.workload + self.load
 
 
 @dataclass
@@ -96,10 +112,16 @@ class Row:
     """Of the tokens that speculation proposed."""
     tokens_per_step: float | None = None
     """What one pass of the model made for a request, by the engine's counters."""
+    steady: bool | None = None
+    """The load was unbroken, so `concurrency` counts users and not the requests of a burst."""
+    trials: str | None = None
+    """Of a search: `full`, or `rough` where the study cut them short. None in older searches."""
+    saturated_per_s: float | None = None
+    """Of a search over rate: the requests that the server finished when it was never idle."""
 
     @property
     def cell(self) -> CellId:
-        return CellId(self.workload, self.concurrency, self.rate)
+        return CellId(self.workload, self.concurrency, self.rate, self.steady)
 
 
 def values(rows: list[Row], column: str) -> list[Any]:

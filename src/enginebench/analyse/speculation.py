@@ -7,7 +7,7 @@ from enginebench.analyse.evidence import Evidence
 from enginebench.analyse.metrics import METRICS
 from enginebench.analyse.result import Result
 from enginebench.analyse.summary import Payoff
-from enginebench.analyse.wording import counted, percent
+from enginebench.analyse.wording import percent
 from enginebench.study.schema import Settings
 
 _METRICS = ("output_tokens_per_s", "tpot_ms")
@@ -47,16 +47,16 @@ def _payoff(variant: str, results: list[Result]) -> Payoff:
         r for r in later if r.verdict == "equivalent" or (r.holds_overall and r.verdict != gain)
     ]
     if not paying and futile and futile[0] is first:
-        words = f"does not pay: at {_at(first)} it {_loss(first)}"
+        words = f"does not pay:{first.cell.load} it {_loss(first)}"
     elif not paying:
         words = "is not shown to pay at any load"
     elif futile:
-        stop = f"it stops paying at {_at(futile[0])}, where it {_loss(futile[0])}"
-        words = f"pays at {_at(paying[-1])}, and {stop}"
+        stop = f"it stops paying{futile[0].cell.load}, where it {_loss(futile[0])}"
+        words = f"pays{paying[-1].cell.load}, and {stop}"
     elif later:
-        words = f"pays at {_at(paying[-1])}; from {_at(later[0])} these runs show no sure gap"
+        words = f"pays{paying[-1].cell.load};{later[0].cell.load} and above, no gap is sure"
     else:
-        words = f"still pays at {_at(paying[-1])}, the highest load that was measured"
+        words = f"still pays{paying[-1].cell.load}, the highest load that was measured"
     against = first.baseline if variant == first.candidate else first.candidate
     return Payoff(
         variant=variant,
@@ -72,7 +72,3 @@ def _loss(result: Result) -> str:
     size = percent(abs(result.change_pct or 0), result.low_pct, result.high_pct, "")
     loss = f"loses, with a gap of {size} in {METRICS[result.metric].words}"
     return "gains nothing" if result.verdict == "equivalent" else loss
-
-
-def _at(result: Result) -> str:
-    return counted(result.concurrency, "user") if result.concurrency else f"{result.rate:g}/s"

@@ -54,10 +54,11 @@ class RankedBy(Stored):
     concurrency: int | None
     rate: float | None
     metric: str
+    steady: bool | None = None
 
     @property
     def cell(self) -> CellId:
-        return CellId(self.workload, self.concurrency, self.rate)
+        return CellId(self.workload, self.concurrency, self.rate, self.steady)
 
 
 class Rank(Stored):

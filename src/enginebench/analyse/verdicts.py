@@ -87,7 +87,8 @@ class _Meeting:
         return list(dict.fromkeys(name for name, f in self.findings if f.status == "fail"))
 
     def subject(self, metric: str) -> tuple[str, str, str, int | None, float | None, str]:
-        return (*self.names, *self.cell, metric)
+        cell = self.cell
+        return (*self.names, cell.workload, cell.concurrency, cell.rate, metric)
 
     def withholder(self, metric: str) -> tuple[str, Finding] | None:
         return next(((name, f) for name, f in self.findings if f.withholds_metric(metric)), None)
@@ -122,7 +123,13 @@ def _meetings(evidence: Evidence, checks: list[Check]) -> Iterator[_Meeting]:
 
 def withheld(evidence: Evidence, checks: list[Check]) -> list[Withheld]:
     return [
-        Withheld(*meeting.subject(metric), name, f.message, f.status != "pass")
+        Withheld(
+            *meeting.subject(metric),
+            name,
+            f.message,
+            f.status != "pass",
+            steady=meeting.cell.steady,
+        )
         for meeting in _meetings(evidence, checks)
         for metric in meeting.present()
         for name, f in filter(None, [meeting.withholder(metric)])
@@ -176,6 +183,7 @@ def _result(meeting: _Meeting, samples: Samples, margin_pct: float) -> Result:
         len(samples.baseline),
         len(samples.candidate),
         **vars(found),
+        steady=meeting.cell.steady,
         failed_checks=meeting.failed,
         odd_run=_odd_run(meeting.names, samples),
     )

@@ -21,7 +21,7 @@ def workload_from(arguments: argparse.Namespace) -> Workload:
         for key in Workload.model_fields
         if (value := getattr(arguments, key)) is not None
     }
-    readers: dict[str, Any] = {"input_tokens": _lengths, "output_tokens": _lengths, "slo": _targets}
+    readers: dict[str, Any] = {"input_tokens": _lengths, "output_tokens": _lengths, "slo": _pairs}
     readers |= {"search": _search, "body": _body, "prompts": str, "trace": str}
     data = {key: readers[key](value) if key in readers else value for key, value in given.items()}
     requests, concurrency = data.get("requests", ""), data.get("concurrency", "")
@@ -55,16 +55,18 @@ def _lengths(text: str) -> Any:
     return text
 
 
-def _targets(text: str) -> dict[str, str]:
+def _pairs(text: str) -> dict[str, str]:
     return {
         key.strip(): value for key, _, value in (part.partition("=") for part in text.split(","))
     }
 
 
 def _search(text: str) -> dict[str, str]:
-    if not (match := re.fullmatch(r"(\w+):([\d.]+)-([\d.]+)", text)):
+    if not (match := re.fullmatch(r"(\w+):([\d.]+)-([\d.]+)(?:,(.+))?", text)):
         raise InputError(f'--search: "{text}" is not like concurrency:1-64 or rate:0.5-20.')
-    return {"over": match[1], "min": match[2], "max": match[3]}
+    return {"over": match[1], "min": match[2], "max": match[3]} | (
+        _pairs(match[4]) if match[4] else {}
+    )
 
 
 def _body(text: str) -> Any:

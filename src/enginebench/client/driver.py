@@ -13,6 +13,7 @@ from time import perf_counter
 from typing import IO
 
 from enginebench.client.connection import Address
+from enginebench.client.conversation import next_turn
 from enginebench.client.encoder import Encoder
 from enginebench.client.endpoint import tls_context
 from enginebench.client.exchange import Exchange
@@ -20,6 +21,7 @@ from enginebench.client.outcomes import Outcomes
 from enginebench.client.pool import Pool
 from enginebench.client.request import Outcome, Request
 from enginebench.client.tokens import CountTokens
+from enginebench.client.window import Tally, Window
 
 _MAX_PREPARED_BYTES = 1 << 30
 _PARSE_SLICE_S = 0.0002
@@ -38,6 +40,8 @@ class Load:
     keep_text: bool = False
     may_be_empty: bool = False
     """An answer that the model ends before any text has not failed."""
+    window: Window | None = None
+    """Where the load is unbroken: the part that counts, after which the load stops."""
 
 
 @dataclass
@@ -51,18 +55,26 @@ class Round:
     """Of one core, in the busiest process."""
     lags_ms: array = field(default_factory=lambda: array("f"))
     """For each tenth of a second, the longest that bytes waited to be read."""
+    counted: set[int] = field(default_factory=set)
+    """The numbers of the requests within the load's window."""
 
 
 class Driver:
     def __init__(
-        self, address: Address, encode: Encoder, load: Load, count: CountTokens | None
+        self,
+        address: Address,
+        encode: Encoder,
+        load: Load,
+        count: CountTokens | None,
+        tally: Tally | None = None,
     ) -> None:
         self._encode, self._load, self._count = encode, load, count
         self._ended: deque[Exchange] = deque()
         self._unreported: deque[Exchange] = deque()
         context = tls_context() if address.tls_name else None
         self._pool = Pool(address, context, self._ended.append)
-        self._round = Round()
+        self._tally = tally or (Tally(load.window) if load.window else None)
+        self._round = Round(counted=self._tally.counted if self._tally else set())
         self._in_flight = 0
         self._origin = 0.0
 
@@ -126,10 +138,12 @@ class Driver:
         while self._ended:
             self._in_flight -= 1
             exchange = self._ended.popleft()
-            if exchange.request.later_turns:
-                self._continue_conversation(exchange)
-            else:
+            if not exchange.request.later_turns:
                 self._unreported.append(exchange)
+            elif self._continue_conversation(exchange):
+                continue
+            if self._tally:
+                self._tally.ended(exchange.request.number)
         # A burst is sent in slices, so that the first answers are not kept waiting.
         give_way = perf_counter() + 0.001
         while self._next:
@@ -144,6 +158,8 @@ class Driver:
                 return self._time_until(due_s - elapsed_s)
             elif now > give_way:
                 return 0
+            elif self._tally and not self._tally.admits(request.number, elapsed_s):
+                self._next = None
             else:
                 self._send(request, payload, None if due_s is None else self._origin + due_s)
                 self._next = next(self._queue, None)
@@ -160,25 +176,14 @@ class Driver:
         self._in_flight += 1
         self._pool.send(Exchange(request, payload, perf_counter(), due))
 
-    def _continue_conversation(self, exchange: Exchange) -> None:
+    def _continue_conversation(self, exchange: Exchange) -> bool:
+        """Send the next turn, and return whether there was one."""
         outcome, request = self._report(exchange), exchange.request
-        if outcome.error:
-            return
-        history = request.prompt
-        if isinstance(history, str):
-            history = [{"role": "user", "content": history}]
-        (message, output_tokens), *later = request.later_turns
-        reply = {"role": "assistant", "content": "".join(exchange.answer.stream.texts)}
-        following = Request(
-            request.number,
-            [*history, reply, {"role": "user", "content": message}],
-            output_tokens,
-            shared_tokens=(outcome.input_tokens or 0) + (outcome.output_tokens or 0),
-            later_turns=tuple(later),
-            turn=request.turn + 1,
-            least_input_tokens=outcome.input_tokens,
-        )
+        if outcome.error or (self._tally and self._tally.is_over):
+            return False
+        following = next_turn(request, outcome, exchange.answer.stream)
         self._send(following, self._encode(following), None)
+        return True
 
     def _parse_a_little(self) -> float:
         """Returns how long it took."""
@@ -197,6 +202,8 @@ class Driver:
     def _report(self, exchange: Exchange) -> Outcome:
         outcome = exchange.outcome(self._origin, self._count, may_be_empty=self._load.may_be_empty)
         self._round.outcomes.append(outcome)
+        if self._tally:
+            self._tally.judge(outcome)
         if self._load.keep_text:
             self._round.texts.append("".join(exchange.answer.stream.texts))
         return outcome

@@ -14,6 +14,7 @@ from enginebench.client.driver import Driver, Load, Round
 from enginebench.client.encoder import Encoder
 from enginebench.client.request import Request
 from enginebench.client.tokens import CountTokens
+from enginebench.client.window import Tally
 from enginebench.errors import InputError
 from enginebench.hardware.cpu import usable_cores
 
@@ -23,6 +24,7 @@ Requests = Callable[[int, int], Iterable[Request]]
 _CONNECTIONS_PER_PROCESS = 256
 _OTHER_FILES = 64
 _start_line: Any = None
+_states: Any = None
 
 
 def allow_connections(count: int) -> None:
@@ -62,27 +64,30 @@ def run_round(
     ]
     context = multiprocessing.get_context("spawn")
     start_line = (context.Barrier(processes), context.Value("d", 0.0))
-    with context.Pool(processes, _join, (start_line,)) as pool:
+    with context.Pool(processes, _join, (start_line, context.RawArray("b", processes))) as pool:
         tasks = [(address, encode, s, count, requests, k, processes) for k, s in enumerate(shares)]
         rounds = list(pool.imap_unordered(_work, tasks))
     merged = Round(min(part.started for part in rounds))
     for part in rounds:
         merged.outcomes.extend(part.outcomes)
+        merged.counted |= part.counted
         merged.lags_ms += part.lags_ms
         merged.cpu_s += part.cpu_s
         merged.cpu_share = max(merged.cpu_share, part.cpu_share)
     return merged
 
 
-def _join(start_line: Any) -> None:
-    global _start_line
-    _start_line = start_line
+def _join(start_line: Any, states: Any) -> None:
+    global _start_line, _states
+    _start_line, _states = start_line, states
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent ends its workers
 
 
 def _work(task: tuple[Address, Encoder, Load, CountTokens | None, Requests, int, int]) -> Round:
     address, encode, load, count, requests, k, processes = task
-    return Driver(address, encode, load, count).run(requests(k, processes), _start_together)
+    tally = Tally(load.window, _states, k) if load.window else None
+    driver = Driver(address, encode, load, count, tally)
+    return driver.run(requests(k, processes), _start_together)
 
 
 def _start_together() -> float:

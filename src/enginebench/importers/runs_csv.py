@@ -20,6 +20,9 @@ _KINDS = {
     name: (*typing.get_args(hint), hint)[0] for name, hint in typing.get_type_hints(Row).items()
 }
 _BLANKS = {"", "-", "\N{EN DASH}", "\N{EM DASH}", "na", "n/a", "#n/a", "nan", "null", "none"}
+# A spreadsheet saves a truth value in its own language.
+_TRUTHS = dict.fromkeys(("true", "1", "yes", "wahr", "vrai", "verdadero", "vero"), True)
+_TRUTHS |= dict.fromkeys(("false", "0", "no", "falsch", "faux", "falso"), False)
 _NEVER_ZERO = ("output_tokens_per_s", "ttft_ms", "tpot_ms", "e2e_ms", "concurrency", "rate")
 _COLUMNS = f"the columns variant and run, and one of {', '.join(METRICS)}"
 
@@ -94,6 +97,10 @@ def _value(name: str, text: str, mark: str) -> Any:
         return (re.sub(r"[.,]0+$", "", text).lstrip("0") or text if name == "run" else text) or None
     if text.lower() in _BLANKS:
         return None
+    if kind is bool:
+        if (truth := _TRUTHS.get(text.lower())) is None:
+            raise ValueError(f'{name} is "{text}". Write true or false, or leave it empty.')
+        return truth
     least = -(10**6) if name == "template_tokens" else int(name in _NEVER_ZERO)
     if kind is int:
         return parse_count(name, text, least, 10**12)

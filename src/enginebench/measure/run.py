@@ -8,9 +8,9 @@ import polars as pl
 from enginebench.errors import FailureKind, StepError
 from enginebench.measure.host import HostWatch
 from enginebench.measure.probes import greedy_outputs, probe_cache
-from enginebench.measure.search import at_load, search_cell
 from enginebench.measure.session import Session
 from enginebench.measure.start import ServerStart
+from enginebench.measure.steady import steady_window
 from enginebench.plan.execution import workload_files
 from enginebench.plan.state import State
 from enginebench.progress import Progress
@@ -39,6 +39,7 @@ class ServerRun(ServerStart):
         workload = next(iter(workloads.values()))
         session = self._connect(workload)
         self._read_back()
+        session.flush_path = self._engine.flush_path(self._variant)
         pids = server.running.pids() if server.running else None
         self._sampler.server_pids = lambda: pids
         host = HostWatch(pids)
@@ -57,13 +58,21 @@ class ServerRun(ServerStart):
         record.outputs_route, record.adaptations = workload.route, session.adaptations
 
     def _measure_cell(self, session: Session, key: str, cell: Cell) -> None:
-        clock, protocol, search = time.monotonic(), self._protocol, cell.workload.search
-        warming = at_load(cell, search.min) if search else cell
-        for number in range(1, protocol.warmup_rounds + 1):
-            self._round(session, key, warming, number, "warmup")
-        loaded = search_cell(session, key, cell, self._progress.status) if search else cell
+        clock, protocol, loaded = time.monotonic(), self._protocol, cell
         numbers = range(protocol.warmup_rounds + 1, protocol.warmup_rounds + protocol.rounds + 1)
-        rounds = pl.concat(self._round(session, key, loaded, n, "measured") for n in numbers)
+        if cell.workload.search:
+            self._progress.status(f"{cell.label}: searching for the capacity")
+            found = session.search(key, cell, self._run, self._progress.status)
+            loaded, rounds = found.cell, self._answered(cell, found.trial.counted)
+        elif cell.is_steady:
+            self._progress.status(f"{cell.label}: one unbroken load")
+            window = steady_window(cell, protocol.warmup_rounds, protocol.rounds)
+            held = session.hold(key, cell, window, numbers, "measured")
+            rounds = self._answered(cell, held.counted)
+        else:
+            for number in range(1, protocol.warmup_rounds + 1):
+                self._round(session, key, cell, number, "warmup")
+            rounds = pl.concat(self._round(session, key, cell, n, "measured") for n in numbers)
         failed = rounds["error"].count()
         seconds = time.monotonic() - clock
         self._record.cells[key] = CellRecord(
@@ -81,7 +90,10 @@ class ServerRun(ServerStart):
     ) -> pl.DataFrame:
         total = self._protocol.warmup_rounds + self._protocol.rounds
         self._progress.status(f"{cell.label}: round {number} of {total} ({phase})")
-        requests = session.round(key, cell, number, phase)
+        return self._answered(cell, session.round(key, cell, number, phase))
+
+    def _answered(self, cell: Cell, requests: pl.DataFrame) -> pl.DataFrame:
+        """Return the requests, unless the server has died or answered none of them."""
         if errors := requests["error"].drop_nulls().to_list():
             time.sleep(0.5)  # a dying server closes its connections before it is seen to exit
             self._server.require_alive(f"during {cell.label}")

@@ -1,5 +1,6 @@
 """One load against a running server, with its checks: what `enginebench measure` does."""
 
+from dataclasses import replace
 from typing import Any
 
 import polars as pl
@@ -11,15 +12,17 @@ from enginebench.analyse.distribution import distribution
 from enginebench.analyse.evidence import Evidence, Limit
 from enginebench.analyse.metrics import METRICS
 from enginebench.analyse.notes import search_note, stream_notes
+from enginebench.analyse.repeats import Repeats, count_repeats
 from enginebench.analyse.row import Row
 from enginebench.client.endpoint import Endpoint
 from enginebench.client.failures import Kind
+from enginebench.errors import StepError
 from enginebench.hardware import nvml
 from enginebench.hardware.machine import visible_gpus
 from enginebench.measure.probes import probe_cache
 from enginebench.measure.sampler import Sampler
-from enginebench.measure.search import at_load, search_cell
 from enginebench.measure.session import Session
+from enginebench.measure.steady import steady_window
 from enginebench.redaction import Redactor
 from enginebench.results.record import Observed
 from enginebench.results.tables import RawTables
@@ -44,17 +47,22 @@ def measure_once(
     say: Say,
 ) -> tuple[dict[str, Any], RawTables]:
     gpus = visible_gpus()[:1] if endpoint.is_loopback else []
-    search = cell.workload.search
     with Sampler(gpus) as sampler:
         session = Session(endpoint, writer, sampler, redact, series)
         failure = session.first_request(cell.workload)
-        first = at_load(cell, search.min) if search else cell
-        count = (first.concurrency or 1) if warmup is None else warmup
-        if count and not (failure and failure.kind == Kind.TIMED_OUT):
-            session.round(_KEY, first, 0, "warmup", count)
-        session.round(
-            _KEY, search_cell(session, _KEY, cell, say) if search else cell, 1, "measured"
-        )
+        if cell.workload.search:
+            if failure:
+                raise StepError(f"The search's first request failed: {failure.message}")
+            session.search(_KEY, cell, 1, say)
+        elif cell.is_steady:
+            window = steady_window(cell, 0, 1)
+            window = replace(window, ramp_requests=window.ramp_requests + (warmup or 0))
+            session.hold(_KEY, cell, window, range(1, 2), "measured")
+        else:
+            count = (cell.concurrency or 1) if warmup is None else warmup
+            if count and not (failure and failure.kind == Kind.TIMED_OUT):
+                session.round(_KEY, cell, 0, "warmup", count)
+            session.round(_KEY, cell, 1, "measured")
         sampler.enter("probes")
         probe = probe_cache(session, {_KEY: cell.workload})
     raw = session.tables()
@@ -67,6 +75,7 @@ def measure_once(
     evidence = Evidence([row], limits={"": limit}, records={"": [record]})
     evidence.max_error_pct = max_error_pct
     evidence.repeating = {cell.name} if cell.workload.repeat_prompt else set()
+    evidence.repeats = {("", row.cell): count_repeats([raw.requests]).get((0, _KEY), Repeats())}
     evidence.throttling = {
         "": nvml.throttled_shares(tables.telemetry["throttle_reasons"].drop_nulls().to_list())
     }
@@ -84,7 +93,7 @@ def _figures(row: Row, tables: RawTables) -> dict[str, Any]:
         for name in ("input_tokens", "output_tokens", "cached_tokens")
     }
     rates = [name for name, metric in METRICS.items() if metric.higher_is_better]
-    kept = (*rates, "requests_per_s", "slo_attainment_pct")
+    kept = (*rates, "requests_per_s", "slo_attainment_pct", "saturated_per_s")
     measured = tables.rounds.filter(phase="measured").row(0, named=True)
     return {
         "requests": {"ok": row.requests_ok, "failed": row.requests_failed},

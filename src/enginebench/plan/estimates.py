@@ -3,7 +3,6 @@
 from statistics import median
 from typing import NamedTuple
 
-from enginebench.disk import digest
 from enginebench.hardware.catalogue import Peaks, find_card, stated_peaks
 from enginebench.models.library import ModelSource
 from enginebench.plan.setup import Setup
@@ -17,6 +16,9 @@ _SOME_CPU = Peaks("", {"bf16": 0.08}, 20, "")
 _SOME_GPU = Peaks("", {"bf16": 100}, 900, "")
 _EFFICIENCY = 0.8
 _SOME_TOKENS = 256
+_SOME_USERS = 32
+_LOADS_PER_SEARCH = 4
+"""Saturating the server and stepping down take about as long as this many full trials."""
 
 
 def image_s(recipe: Recipe) -> float:
@@ -48,22 +50,9 @@ class SearchCost(NamedTuple):
 
 
 def search_cost(tuning: Tuning) -> SearchCost:
-    choices, dropped = tuning.sorted_out
-    execution, trials = tuning.execution, tuning.most_trials
-
-    def compiled(setup: Setup) -> dict[str, Setup]:
-        return {
-            digest([p.variant.model, p.compile_inputs]): p for p in setup.parts if p.compile_inputs
-        }
-
-    wanted: dict[str, Setup] = {}
-    for choice in choices:
-        wanted |= compiled(Setup(execution, tuning.name, execution.tuned(tuning.name, choice)))
-    shared = compiled(tuning.untuned)
-    due = [
-        key for key, setup in wanted.items() if key not in shared and not setup.compile_receipt()
-    ]
-    compiles, trial = min(len(due), trials), tuning.trial_of(tuning.space.untuned_choice)
+    (_, dropped), trials = tuning.sorted_out, tuning.most_trials
+    compiles = min(len(tuning.due_compiles), trials)
+    trial = tuning.trial_of(tuning.space.untuned_choice)
     trial_s = run_s(Setup(trial, tuning.name), {"": trial.study.cells[0]}, [])
     seconds = trials * trial_s + compiles * tuning.untuned.engine.compile_guess_s
     return SearchCost(tuning.space.size, len(dropped), trials, compiles, seconds)
@@ -78,14 +67,22 @@ def answers_s(setup: Setup) -> float:
 
 
 def _guess(setup: Setup, cell: Cell) -> float:
-    protocol, steps = setup.execution.study.protocol, 8 if cell.workload.search else 0
-    return _rounds_s(setup, cell, protocol.warmup_rounds + protocol.rounds + steps)
+    protocol, workload = setup.execution.study.protocol, cell.workload
+    if not (search := workload.search):
+        ramp = 3 * (cell.concurrency or 1) / cell.round_requests if cell.is_steady else 0
+        return _rounds_s(setup, cell, protocol.warmup_rounds + protocol.rounds + ramp)
+    requests = max(workload.trial_requests, workload.requests or 0)
+    trial = workload.model_copy(update={"requests": requests, "duration_s": None})
+    users = setup.variant.settings.max_batch_size or _SOME_USERS
+    fastest_s = requests / search.max if search.over == "rate" else 0
+    trial_s = _rounds_s(setup, Cell(cell.name, trial, users), 1)
+    return _LOADS_PER_SEARCH * max(trial_s, fastest_s, workload.duration_s or 0)
 
 
-def _rounds_s(setup: Setup, cell: Cell, rounds: int) -> float:
+def _rounds_s(setup: Setup, cell: Cell, rounds: float) -> float:
     study, workload = setup.execution.study, cell.workload
     batch = cell.concurrency or 1
-    count = workload.requests or batch
+    count = cell.round_requests
     if workload.duration_s or cell.rate:
         return rounds * (workload.duration_s or count / (cell.rate or 1))
     shape = setup.shape

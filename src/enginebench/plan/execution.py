@@ -24,6 +24,7 @@ from enginebench.study.schema import Study, Variant
 from enginebench.study.shown import shown_text
 from enginebench.study.source import Source
 from enginebench.study.sweeps import Choice, Sweeps
+from enginebench.workloads.datasets import corrections
 
 
 class Execution(BaseModel):
@@ -45,6 +46,10 @@ class Execution(BaseModel):
     """By variant: the shell's variables that would reach it as a local process."""
     contents: dict[Path, str] = {}
     """A hash of each of the user's files as the study began. An edit changes no key half-way."""
+    prompt_corrections: dict[Path, list[str]] = {}
+    """By file of a workload's prompts: what this release reads otherwise than the last one did."""
+    question_corrections: list[str] = []
+    """The same, for the file of the quality step."""
     since: str = ""
     """While a study is measured anew, older measurements do not count."""
     is_from_command: bool = False
@@ -126,6 +131,7 @@ def begin(source: Source, results: Path) -> Execution:
     paths += [*workload_files(study), *quality_files(study), *models]
     contents = _contents(models, paths, skipped)
     builds = {Path(variant.build) for variant in variants.values() if variant.build}
+    prompt_files = {Path(w.prompts) for w in study.workloads.values() if w.prompts}
     return Execution(
         study=study,
         sweeps=sweeps,
@@ -139,6 +145,12 @@ def begin(source: Source, results: Path) -> Execution:
         inherited={name: inherited_variables(variant) for name, variant in variants.items()},
         contents=contents
         | {build / "Dockerfile": context_digest(build, skipped) for build in builds},
+        prompt_corrections={path: corrections(path) for path in prompt_files},
+        question_corrections=[
+            name
+            for path in quality_files(study)
+            for name in corrections(path, study.quality and study.quality.count)
+        ],
         since=(read_json(remeasure_note(folder)) or {}).get("since", ""),
     )
 

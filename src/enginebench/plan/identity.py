@@ -7,6 +7,7 @@ user measure again, which is why a test pins some.
 
 import os
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,7 @@ from enginebench.hardware.machine import this_machine
 from enginebench.plan.execution import Execution
 from enginebench.plan.setup import Setup
 from enginebench.redaction import is_credential
+from enginebench.study.workload import Cell
 from enginebench.variables import references
 from enginebench.workloads.questions import shipped_identity
 
@@ -124,17 +126,34 @@ def _said(values: dict[str, Any]) -> dict[str, Any]:
 
 
 def cell_keys(execution: Execution) -> list[str]:
-    protocol, keys = execution.study.protocol, []
-    for cell in execution.study.cells:
-        workload = cell.workload
-        # Without a search, targets only judge what was measured.
-        unused = {"concurrency", "rate"} | (set() if workload.search else {"slo"})
-        said = _said(workload.model_dump(exclude=unused))
-        said |= {key: execution.contents[Path(path)] for key, path in workload.files.items()}
-        said |= {"reader": _PROMPT_READER} if workload.prompts else {}
-        rounds = [protocol.warmup_rounds, protocol.rounds, protocol.seed]
-        keys.append(digest([said, cell.concurrency, cell.rate, rounds]))
-    return keys
+    return [
+        cell_key(execution, cell, corrections(execution, cell)) for cell in execution.study.cells
+    ]
+
+
+def corrections(execution: Execution, cell: Cell) -> dict[str, str]:
+    """Return the corrections of the method that bear on this cell, each with its reason.
+
+    A correction is part of the cell's key, so only the cells that it bears on are measured again.
+    """
+    found = {}
+    if cell.workload.search:
+        found["sustained search"] = "an earlier release's search likely overstated the capacity"
+    if cell.workload.prompts and execution.prompt_corrections.get(Path(cell.workload.prompts)):
+        found["choices sent"] = "an earlier release sent these questions without their choices"
+    return found
+
+
+def cell_key(execution: Execution, cell: Cell, corrected: Iterable[str]) -> str:
+    protocol, workload = execution.study.protocol, cell.workload
+    # Without a search, targets only judge what was measured.
+    unused = {"concurrency", "rate"} | ({"steady"} if workload.search else {"slo"})
+    said = _said(workload.model_dump(exclude=unused))
+    said |= {key: execution.contents[Path(path)] for key, path in workload.files.items()}
+    said |= {"reader": _PROMPT_READER} if workload.prompts else {}
+    said |= dict.fromkeys(corrected, True)
+    rounds = [protocol.warmup_rounds, protocol.rounds, protocol.seed]
+    return digest([said, cell.concurrency, cell.rate, rounds])
 
 
 def questions_key(execution: Execution) -> str:
@@ -142,5 +161,6 @@ def questions_key(execution: Execution) -> str:
     study, quality = execution.study, execution.study.quality
     assert quality
     own = quality.prompts and [execution.contents[Path(quality.prompts)], _PROMPT_READER]
+    own = own and [*own, *execution.question_corrections]
     asked = quality.model_dump(include={"count", "output_tokens", "route", "body"})
     return digest([_ASKING, own or shipped_identity(study), asked])

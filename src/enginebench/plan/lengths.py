@@ -64,7 +64,7 @@ def _sent(study: Study, workload: Workload, path: Path) -> list[_Request]:
     prompts = read_prompts(path, need_lengths=not workload.output_tokens)
     if workload.repeat_prompt:
         prompts = prompts[:1]
-    elif not (workload.duration_s or workload.search):
+    elif not (workload.duration_s or workload.search or workload.steady):
         each_round = workload.requests or max(workload.concurrency, default=1)
         prompts = prompts[: each_round * (study.protocol.warmup_rounds + study.protocol.rounds)]
     requests = []

@@ -4,7 +4,7 @@ from typing import Any
 
 from enginebench.disk import RECEIPT, read_json
 from enginebench.locations import cache_dir
-from enginebench.plan.identity import fingerprints
+from enginebench.plan.identity import cell_key, corrections, fingerprints
 from enginebench.plan.setup import Setup
 from enginebench.plan.state import State
 from enginebench.results.record import Record
@@ -50,6 +50,10 @@ def for_run(state: State, variant: str, coverage: Coverage, history: list[Record
         return "--smoke" if state.execution.is_smoke else "--remeasure"
     if missing.keys() & coverage.sources.keys():
         return "requests failed in the last attempt"
+    stored = {key for record in history for key in record.cells}
+    for key, cell in missing.items():
+        if key not in stored and cell_key(state.execution, cell, ()) in stored:
+            return "; ".join(corrections(state.execution, cell).values())
     if coverage.sources:
         return "new: " + ", ".join(cell.label for cell in missing.values())
     if not history:

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from enginebench.analyse.row import CellId
 from enginebench.analyse.summary import Gate, Verdicts
 from enginebench.report import quality, tables
 from enginebench.report.table import Table
@@ -16,14 +17,14 @@ FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 def to_csv(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
     """A leading apostrophe stops a spreadsheet from running a name as a formula."""
     output = io.StringIO()
-    csv.writer(output, lineterminator="\n").writerows(
-        [
-            f"'{v}" if isinstance(v, str) and v.lstrip("'").startswith(FORMULA_STARTS) else v
-            for v in row
-        ]
-        for row in (columns, *rows)
-    )
+    csv.writer(output, lineterminator="\n").writerows(map(_field, row) for row in (columns, *rows))
     return output.getvalue()
+
+
+def _field(value: Any) -> Any:
+    value = value.csv_name if isinstance(value, CellId) else value
+    is_formula = isinstance(value, str) and value.lstrip("'").startswith(FORMULA_STARTS)
+    return f"'{value}" if is_formula else value
 
 
 def escape_markdown(text: str) -> str:

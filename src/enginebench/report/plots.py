@@ -254,11 +254,12 @@ class Plots:
         requests = self._stored.frame("requests").filter(phase="measured")
         shares, rows = np.linspace(0, 1, 101), []
         cells, limit = _first(self._cells, _MOST_PANELS, "cells")
+        labels = {CellId.of(cell): cell.label for cell in self._stored.study.cells}
         groups = requests.partition_by("variant", "workload", "concurrency", "rate", as_dict=True)
         for (variant, *cell), group in groups.items():
             for metric in ("ttft_ms", "tpot_ms", "e2e_ms"):
                 times = group[metric].drop_nulls().to_numpy()
-                if (label := str(CellId(*cell))) in cells and len(times):
+                if (label := labels[CellId(*cell)]) in cells and len(times):
                     panel = f"{METRICS[metric].column}\n{self._cells[label]}"
                     quantiles = np.quantile(times, shares, method="inverted_cdf")
                     rows += [

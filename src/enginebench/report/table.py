@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from enginebench.analyse.row import CellId
 from enginebench.analyse.wording import number
 
 MISSING = "\N{EN DASH}"
@@ -14,7 +15,7 @@ class Table:
     title: str
     columns: list[str]
     rows: list[list[Any]]
-    """Text, numbers, or None for what was not measured."""
+    """Text, numbers, cells, or None for what was not measured."""
     formats: dict[str, Callable[[float], str]] = field(default_factory=dict)
 
     def text_rows(self) -> list[list[str]]:
@@ -29,7 +30,9 @@ class Table:
     def _text(self, column: str, value: Any) -> str:
         if value is None:
             return MISSING
-        return value if isinstance(value, str) else self.formats.get(column, number)(value)
+        if isinstance(value, str | CellId):
+            return str(value)
+        return self.formats.get(column, number)(value)
 
     def without_empty_columns(self) -> "Table":
         kept = [i for i in range(len(self.columns)) if any(row[i] is not None for row in self.rows)]

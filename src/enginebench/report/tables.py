@@ -37,7 +37,7 @@ def comparisons(summary: Verdicts) -> Table:
     rows = [
         [
             *c.pair,
-            str(c.cell),
+            c.cell,
             METRICS[c.metric].column,
             verdict_words(c.verdict, c.holds_overall),
             *(c.change_pct, c.low_pct, c.high_pct, c.noise_pct),
@@ -96,7 +96,9 @@ def _pair_row(result: Result) -> list[Any]:
 def _short_label(cell: CellId) -> str:
     if cell.rate:
         return f"{cell.workload} {cell.rate:g}/s"
-    return f"{cell.workload} c={cell.concurrency}" if cell.concurrency else cell.workload
+    if cell.steady is False and (cell.concurrency or 0) > 1:
+        return f"{cell.workload}, burst of {cell.concurrency}"
+    return cell.workload + cell.load.replace(" at", ",", 1)
 
 
 def by_cell(summary: Verdicts) -> dict[tuple[str, CellId], list[Row]]:
@@ -160,7 +162,7 @@ def ranking_to_read(summary: Verdicts) -> Table:
 
 def _per_cell(summary: Verdicts, title: str, columns: dict[str, str]) -> Table:
     rows = [
-        [variant, str(cell), *means]
+        [variant, cell, *means]
         for (variant, cell), runs in by_cell(summary).items()
         for means in [[mean_of(runs, name) for name in columns]]
         if any(mean is not None for mean in means)

@@ -228,14 +228,14 @@ class Quality(Section):
     """Untimed greedy answers, which show whether the variants still say the same."""
 
     prompts: str | None = None
-    """A file of your own, in place of the shipped prompts. An entry may have `expected`."""
+    """A file of your own, in place of the shipped prompts. An entry may have its answer."""
     count: Annotated[int, Field(ge=2, le=MAX_QUALITY_PROMPTS)] = 100
     """How many prompts, from the top of the file."""
     output_tokens: Annotated[int, Field(ge=1, le=8192)] = 64
     min_agreement_pct: Annotated[float, Field(gt=0, lt=100)] = 95
     """Answers are the `same` where the top token surely agrees this often."""
     marking: CaseBlind[Literal["auto", "exact", "contained", "number"]] = "auto"
-    """How an answer is held against `expected`. auto: number for a number, else contained."""
+    """How an answer is held against `expected`. auto: as a choice, a number or text."""
     route: CaseBlind[Literal["chat", "completions"]] = "chat"
     body: dict[str, Any] = {}
     """Extra fields for each request's body; null removes a field."""

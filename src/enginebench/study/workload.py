@@ -1,5 +1,6 @@
 """The description of a workload, and the cells it expands to."""
 
+import math
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Self
 
@@ -11,6 +12,8 @@ MAX_TOKENS = 2_000_000
 MAX_CONCURRENCY = 16_384
 MAX_REQUESTS = 1_000_000
 MAX_DURATION_S = 86_400
+STEADY_REQUESTS_PER_USER = 4
+_TRIAL_MISSES, _LONGEST_TRIAL = 30, 3000
 
 Tokens = Annotated[int, Field(ge=1, le=MAX_TOKENS)]
 Concurrency = Annotated[int, Field(ge=1, le=MAX_CONCURRENCY)]
@@ -51,9 +54,20 @@ class Targets(Section):
     attainment_pct: Annotated[float, Field(gt=0, le=100)] = 90
     """The share of requests that must meet the limits for a load to pass a search."""
 
+    @property
+    def limits_ms(self) -> dict[str, float]:
+        names = ("ttft_ms", "tpot_ms", "e2e_ms")
+        return {name: limit for name in names if (limit := getattr(self, name))}
+
+    @property
+    def requests_to_judge(self) -> int:
+        """Enough requests to allow 30 misses, so that a lucky few do not decide a trial."""
+        missing_pct = max(100 - self.attainment_pct, 100 * _TRIAL_MISSES / _LONGEST_TRIAL)
+        return math.ceil(round(100 * _TRIAL_MISSES / missing_pct, 6))
+
     @model_validator(mode="after")
     def _has_a_limit(self) -> Self:
-        if not (self.ttft_ms or self.tpot_ms or self.e2e_ms):
+        if not self.limits_ms:
             raise ValueError("give at least one of ttft_ms, tpot_ms and e2e_ms.")
         return self
 
@@ -65,6 +79,8 @@ class Search(Section):
     min: Positive = 1
     max: Annotated[float, Field(gt=0, le=MAX_CONCURRENCY)]
     precision_pct: Annotated[float, Field(ge=0.5, le=50)] = 5
+    trial_requests: Annotated[int, Field(ge=10, le=MAX_REQUESTS)] | None = None
+    """Shorter trials, for a quick look at a slow server. The capacity is then marked as rough."""
 
     @model_validator(mode="after")
     def _ordered(self) -> Self:
@@ -83,13 +99,15 @@ class Workload(Section):
     """exact: every answer must have output_tokens. natural: the model may end it sooner."""
     concurrency: OneOrMore[Concurrency] = []
     """Closed loop: requests in flight. Each value is a cell."""
+    steady: bool = False
+    """Measure users who are out of step, in one unbroken load. Default: bursts from idle."""
     rate: OneOrMore[Rate] = []
     """Open loop: requests per second. Each value is a cell."""
     arrival: CaseBlind[Literal["constant", "poisson", "gamma"]] = "poisson"
     burstiness: Positive = 1
     """The shape of gamma arrivals: under 1 is burstier than Poisson."""
     requests: Annotated[int, Field(ge=1, le=MAX_REQUESTS)] | None = None
-    """Requests per round. Default: as many as the concurrency."""
+    """Requests per round. Default: as many as the concurrency, or four for each steady user."""
     duration_s: Annotated[float, Field(gt=0, le=MAX_DURATION_S)] | None = None
     """Send for this long in each round."""
     route: CaseBlind[Literal["completions", "chat"]] = "completions"
@@ -116,6 +134,16 @@ class Workload(Section):
         """The user's files that it sends, by key."""
         return {key: path for key in ("prompts", "trace") if (path := getattr(self, key))}
 
+    @property
+    def trial_requests(self) -> int:
+        """The fewest requests that a trial of its search counts."""
+        assert self.search and self.slo
+        return self.search.trial_requests or self.slo.requests_to_judge
+
+    @property
+    def has_rough_trials(self) -> bool:
+        return bool(self.search and self.slo and self.trial_requests < self.slo.requests_to_judge)
+
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if problems := [message for broken, message in self._rules() if broken]:
@@ -135,7 +163,11 @@ class Workload(Section):
             (self.trace and self.output_tokens, "The trace sets lengths: remove output_tokens."),
             (not from_file and not self.input_tokens, "Add input_tokens, prompts or a trace."),
             (not from_file and not self.output_tokens, "Add output_tokens."),
-            (rates and not (self.requests or self.duration_s), "Add requests or duration_s."),
+            (self.rate and not (self.requests or self.duration_s), "Add requests or duration_s."),
+            (
+                self.steady and (self.rate or self.trace),
+                "steady is for a number of users: give concurrency, or remove steady.",
+            ),
             (self.search and not self.slo, "A search needs latency targets: add slo."),
             (self.burstiness != 1 and self.arrival != "gamma", "burstiness needs gamma arrival."),
             (self.turns > 1 and self.route != "chat", "Several turns need `route: chat`."),
@@ -173,13 +205,33 @@ class Cell:
 
     @property
     def label(self) -> str:
-        return cell_label(self.name, self.concurrency, self.rate)
+        return self.name + load_words(self.concurrency, self.rate, self.is_steady)
+
+    @property
+    def is_steady(self) -> bool:
+        return self.workload.steady or bool(self.workload.search)
+
+    @property
+    def round_requests(self) -> int:
+        """How many requests a round counts, unless it ends by time."""
+        per_user = STEADY_REQUESTS_PER_USER if self.is_steady else 1
+        return self.workload.requests or per_user * (self.concurrency or 1)
 
 
-def cell_label(workload: str, concurrency: int | None, rate: float | None) -> str:
+def load_words(concurrency: int | None, rate: float | None, is_steady: bool | None) -> str:
+    """Name a load as people do, such as " at 32 users". The words start with a space.
+
+    `is_steady` is None where that is not known, as in another tool's results.
+    """
+    if concurrency and not rate and is_steady is not None:
+        if concurrency == 1:
+            return " at 1 user"
+        if is_steady:
+            return f" at {concurrency:,} users"
+        return f" under a burst of {concurrency:,} requests"
     loads = [rate and f"{rate:g} requests/s", concurrency and f"concurrency {concurrency}"]
     load = " and ".join(str(part) for part in loads if part)
-    return f"{workload} at {load}" if load else workload
+    return f" at {load}" if load else ""
 
 
 def cells_of(name: str, workload: Workload) -> list[Cell]:

@@ -1,8 +1,8 @@
 """The requests of one round.
 
-Lengths and arrival times follow from the seed, so every variant and run gets the same. The
-opening words follow from `series`, which is new for each command, run, cell and round, so that
-nothing repeats on one server.
+Lengths and arrival times follow from the seed, so every variant gets the same. The opening words
+follow from `series`, which is new for each command, run, cell and round, so that nothing repeats
+on one server.
 """
 
 import itertools
@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from enginebench.client.likeness import hash_of
 from enginebench.client.request import Request, text_of
 from enginebench.study.workload import Lengths, Workload
 from enginebench.workloads.datasets import Prompt
@@ -56,12 +57,24 @@ class RoundRequests:
     """None where the round ends by time."""
     rate: float | None = None
     prompts: tuple[Prompt, ...] = ()
+    staggered_users: int = 0
+    """In a steady load: how many users there are. Their first answers are cut short."""
 
     def __call__(self, start: int, step: int) -> Iterator[Request]:
         if self.workload.trace:
             return self._replayed(start, step)
         due = itertools.islice(enumerate(self._due_times()), start, self.count, step)
-        return (self._request(index)._replace(due_s=due_s) for index, due_s in due)
+        return (self._staggered(self._request(i))._replace(due_s=due_s) for i, due_s in due)
+
+    def _staggered(self, request: Request) -> Request:
+        """Put the users out of step: the first answer of user i of n has i/n of its length."""
+        if request.number >= self.staggered_users:
+            return request
+        share = (request.number + 1) / self.staggered_users
+        return request._replace(
+            output_tokens=math.ceil(share * request.output_tokens),
+            later_turns=request.later_turns[: round(share * len(request.later_turns))],
+        )
 
     def _due_times(self) -> Iterator[float | None]:
         if self.rate is None:
@@ -103,6 +116,7 @@ class RoundRequests:
     def _own(self, index: int, number: int, rng: random.Random) -> Request:
         writer = self.scale.writer
         content, output_tokens, reply, _ = self.prompts[number % len(self.prompts)]
+        prompt_hash = hash_of(text_of(content))
         lead = "".join(writer.lead(self.series, number)).lstrip() + "\n"
         if isinstance(content, str):
             content = lead + content
@@ -116,7 +130,9 @@ class RoundRequests:
             output_tokens = round(len(reply.split()) * _TOKENS_PER_WORD)
         text = text_of(content)
         least = writer.tokenizer.count(text) if writer.tokenizer else len(text.split())
-        return Request(index, content, output_tokens or 1, least_input_tokens=least)
+        return Request(
+            index, content, output_tokens or 1, least_input_tokens=least, prompt_hash=prompt_hash
+        )
 
     def _replayed(self, start: int, step: int) -> Iterator[Request]:
         seen: set[int] = set()

@@ -7,6 +7,7 @@ from enginebench.analyse.checks import (
     backend,
     build,
     cache,
+    capacity,
     client,
     factors,
     host,
@@ -39,8 +40,9 @@ CHECKS: dict[str, Callable[[Evidence], Iterable[Finding]]] = {
     "side-by-side": side_by_side.side_by_side,
     "host": host.host,
     "speculation": speculation.speculation,
+    "capacity": capacity.capacity,
 }
-_ONLY_WHERE_IT_APPLIES = ("speculation",)
+_ONLY_WHERE_IT_APPLIES = ("speculation", "capacity")
 _SEVERITY = get_args(Status)
 _MOST_SENTENCES = 4
 

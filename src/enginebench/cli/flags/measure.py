@@ -33,6 +33,8 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     add("--output-tokens", metavar="N", help=lengths)
     add("--stop", metavar="exact|natural", help="natural: the model may end an answer sooner")
     add("--concurrency", metavar="N", help="closed loop: requests in flight")
+    steady = "users who are out of step, in one unbroken load (default: a burst)"
+    add("--steady", action="store_true", default=None, help=steady)
     add("--rate", metavar="R", help="open loop: requests per second")
     add("--arrival", metavar="constant|poisson|gamma")
     add("--burstiness", metavar="SHAPE")
@@ -46,6 +48,10 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     add("--turns", metavar="N")
     add("--repeat-prompt", action="store_true", default=None)
     add("--slo", metavar="ttft_ms=N,tpot_ms=N", help="latency targets, for goodput")
-    add("--search", metavar="concurrency|rate:MIN-MAX", help="the highest load that meets --slo")
+    add(
+        "--search",
+        metavar="concurrency|rate:MIN-MAX",
+        help="the highest load that meets --slo; end it with ,trial_requests=N for a rough figure",
+    )
     add("--body", metavar="JSON", help="extra body fields; null removes one")
     add("--processes", metavar="N")
