@@ -19,8 +19,12 @@ variants:
   ollama: {engine: ollama, quantization: f16}
 
 workloads:
-  # Ollama cannot be told to ignore the end of an answer.
-  chat: {input_tokens: 512, output_tokens: 64, concurrency: [1, 4, 16], stop: natural}
+  chat:
+    input_tokens: 512
+    output_tokens: 64
+    concurrency: [1, 4, 16]
+    steady: true    # each user sends a new request as soon as the last one is answered
+    stop: natural   # Ollama cannot be told to ignore the end of an answer
 
 objective: {workload: chat, concurrency: 16, metric: tpot_ms}
 

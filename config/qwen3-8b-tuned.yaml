@@ -23,7 +23,7 @@ workloads:
     input_tokens: 512
     output_tokens: 128
     concurrency: 32
-    requests: 64
+    steady: true   # each of the 32 users sends a new request as soon as the last one is answered
     slo: {ttft_ms: 5000, tpot_ms: 60}
 
 objective: {workload: chat, concurrency: 32, metric: output_tokens_per_s}
