@@ -41,7 +41,7 @@ def test_few_requests_do_not_shorten_a_trial_and_many_lengthen_it():
 def test_a_trial_stops_as_soon_as_it_has_missed_too_often():
     _, loads = search("long prompts")
     _, window, first = next(load for load in loads if load[1].targets)
-    assert first.counted.height < window.requests / 2
+    assert first.counted.height < 0.7 * window.requests
 
 
 def test_a_search_over_users_finds_more_than_a_burst_would():

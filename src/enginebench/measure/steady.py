@@ -61,7 +61,7 @@ def cut_into_rounds(requests: pl.DataFrame, counted: Collection[int], numbers: r
     )
     inside = requests.select("request", "round", "start_s", "end_s").filter(is_counted)
     starts = inside.group_by("round").agg(c("start_s").min()).sort("round")["start_s"].cum_max()
-    edges = [*starts, inside["end_s"].max()]
+    edges = [*starts, inside.select(c("end_s").max()).item()]
     arrived = np.diff([_arrived_by(requests, edge) for edge in edges], axis=0)
     is_known = requests.select(c("output_tokens").filter(c("error").is_null()).null_count() == 0)
     rounds = [

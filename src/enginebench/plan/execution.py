@@ -149,7 +149,7 @@ def begin(source: Source, results: Path) -> Execution:
         question_corrections=[
             name
             for path in quality_files(study)
-            for name in corrections(path, study.quality and study.quality.count)
+            for name in corrections(path, study.quality.count if study.quality else None)
         ],
         since=(read_json(remeasure_note(folder)) or {}).get("since", ""),
     )
