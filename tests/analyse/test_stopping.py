@@ -147,7 +147,11 @@ def test_a_drift_names_no_winner_where_one_side_always_runs_later(is_open_ended)
     ("objective", "keys", "words"),
     [
         ({"workload": "chta"}, ("workload",), 'Did you mean "chat"'),
-        ({"workload": "chat", "concurrency": 3}, ("concurrency",), "chat at concurrency 8"),
+        (
+            {"workload": "chat", "concurrency": 3},
+            ("concurrency",),
+            "chat under a burst of 8 requests",
+        ),
         ({"workload": "chat"}, (), "Add concurrency"),
         ({}, (), "Add workload"),
         ({"concurrency": 8, "metric": "ttft"}, ("metric",), 'Did you mean "ttft_ms"'),

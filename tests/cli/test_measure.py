@@ -161,9 +161,10 @@ def test_open_loop_and_duration(measure):
 
 def test_the_search_finds_the_load_that_the_server_can_take(measure):
     with serving("--slots", 3, "--ttft-ms", 200) as server:
-        flags = ("--slo", "ttft_ms=350", "--search", "concurrency:2-16", "--warmup", 0)
+        flags = ("--slo", "ttft_ms=270", "--search", "concurrency:3-6,trial_requests=12")
         result = measure(server, *flags)
     assert (result["max_load"], result["slo_attainment_pct"]) == (3, 100)
+    assert "rough" in message(result, "capacity")
 
 
 def test_own_prompts_and_traces_are_sent(measure, tmp_path):

@@ -25,7 +25,7 @@ from tests.support import each_signal, is_running, message, statuses, wait_for
         ("exit", "exited with status 1 before it was ready"),
         ("never-ready", "not ready after 3 s"),
         ("hang", "timed out"),
-        ("die", "exited with status 9 during w at concurrency 1"),
+        ("die", "exited with status 9 during w at 1 user"),
         ("flaky", "1 of 3 requests failed. The first: HTTP 503: overloaded"),
     ],
 )

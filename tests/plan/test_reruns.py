@@ -53,7 +53,7 @@ def test_more_cells_and_runs_measure_only_what_is_new(lab):
     before = lab.summary["cells"]
     lab.journal.unlink()
     lab.study["workloads"]["x"] = {"input_tokens": 16, "output_tokens": 9}
-    assert {job["why"] for job in lab.drive()} == {"new: x at concurrency 1"}
+    assert {job["why"] for job in lab.drive()} == {"new: x at 1 user"}
     assert 6 not in {event["max_tokens"] for event in lab.events("request")}
     lab.study["protocol"]["runs"] = 2
     assert [(job["variant"], job["run"]) for job in lab.drive()] == [("b", 2), ("a", 2)]

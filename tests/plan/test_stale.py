@@ -12,12 +12,13 @@ from enginebench.plan import format1, identity
 from enginebench.plan.execution import begin
 from enginebench.plan.jobs import Plan
 from enginebench.plan.state import State
+from enginebench.results.store import read_record, seal
 from enginebench.runtimes.base import Image
 from enginebench.runtimes.context import context_files
 from enginebench.runtimes.process import ProcessRuntime
 from enginebench.study.source import read_source
 from enginebench.study.workload import Workload
-from tests.support import STANDINS, message, statuses, wait_for
+from tests.support import DATA, STANDINS, message, statuses, wait_for
 
 
 def state_of(lab):
@@ -225,3 +226,17 @@ def test_runs_in_format_1_count_while_their_recorded_command_is_the_present_one(
     assert reason() is None
     monkeypatch.setattr(LlamaCpp, "launch", lambda *_: Launch(["llama-server", "--new-flag"]))
     assert "the start command" in reason()
+
+
+def test_a_search_of_the_last_release_is_measured_again_and_the_plan_says_why(lab):
+    stored = DATA / "format-2-search"
+    workloads = json.loads((stored / "manifest.json").read_text())["study"]["workloads"]
+    lab.study["workloads"] = workloads
+    state = state_of(lab)
+    (folder,) = (stored / "measurements").iterdir()
+    shutil.copytree(folder, lab.out / "measurements" / state.keys["a"])
+    for path in lab.out.rglob("record.json"):
+        record = read_record(path).model_copy(update={"key": state.keys["a"]})
+        path.unlink()
+        seal(path.parent, record)
+    assert "likely overstated the capacity" in Plan(state.execution).run_job("a", 1).reason

@@ -80,6 +80,7 @@ def _write_run(folder, study, fields, start, factor, rng):
             where
             | {"load": users, "met_targets": True, "started": started, "window_s": window_s}
             | {"client_cpu_share": 0.1, "client_lag_ms": 0.1}
+            | ({"window_requests": 4, "window_tokens": 24} if cell.is_steady else {})
         )
         readings = {"clock_mhz": 1700, "load_pct": 90, "memory_used_mib": 20_000 + 500 * factor}
         samples.append(where | {"time": started, "device": "gpu0"} | readings)

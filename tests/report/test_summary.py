@@ -56,7 +56,9 @@ def test_two_variants_get_a_sentence_that_can_be_forwarded(tmp_path, capsys):
     summary = summarise(made_up(tmp_path, {"old": 1, "new": 1.25}, 4, 0.03, workloads=workloads))
     result = summary.comparisons[0]
     change, low, high = (round(-x) for x in (result.change_pct, result.high_pct, result.low_pct))
-    assert summary.answer == f"new is {change}% slower than old at 4 users ({low}% to {high}%)."
+    assert summary.answer == (
+        f"new is {change}% slower than old under a burst of 4 requests ({low}% to {high}%)."
+    )
     show_verdicts(summary)
     assert capsys.readouterr().out.strip().startswith(summary.answer)
 

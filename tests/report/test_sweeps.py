@@ -47,7 +47,7 @@ def test_a_pick_that_rounds_its_cache_is_not_recommended_in_silence(tmp_path):
 def speculating(gains, **workload):
     evidence = evidence_of([], [])
     evidence.rows = [
-        Row(name, run, "w", users, 100 * (gain if name == "b" else 1) * (1 + run / 1000))
+        Row(name, run, "w", users, 100 * gain ** (name == "b") * (1 + run / 1000), steady=True)
         for users, gain in gains.items()
         for name in "ab"
         for run in range(4)

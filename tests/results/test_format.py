@@ -73,3 +73,10 @@ def test_format_2_keeps_its_answers_trials_and_commands():
     assert [trial["status"] for trial in summary["tuning"][0]["trials"]] == ["ok"] * 2
     assert "--spec-draft-model" in summary["variants"][2]["deploy_command"]
     assert results.runs.filter(variant="draft")["acceptance_pct"].item() > 50
+
+
+def test_a_search_of_the_last_release_opens_and_is_marked_as_likely_too_high():
+    results = enginebench.load_results(DATA / "format-2-search")
+    assert results.runs["max_load"].to_list() == [7.75, 16]
+    assert "likely too high" in results.summary["answer"]
+    assert statuses(results.summary)["capacity"] == "warn"

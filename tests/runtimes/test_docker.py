@@ -286,8 +286,8 @@ def test_the_real_engine_in_docker(lab, proxy):
     lab.run(status=1)
     summary = lab.summary
     assert [name for name, status in statuses(summary).items() if status == "fail"] == ["cache"]
-    assert message(summary, "cache").startswith("cached, same at concurrency 1: ")
-    assert "ollama, same at concurrency 1: " in message(summary, "cache")
+    assert message(summary, "cache").startswith("cached, same at 1 user: ")
+    assert "ollama, same at 1 user: " in message(summary, "cache")
     passing = ("backend", "build", "lengths", "outputs", "one-factor")
     assert {name: statuses(summary)[name] for name in passing} == dict.fromkeys(passing, "pass")
     cached, ollama = (variant["read_back"] for variant in summary["variants"][1:])
