@@ -224,7 +224,7 @@ def load_words(concurrency: int | None, rate: float | None, is_steady: bool | No
     `is_steady` is None where that is not known, as in another tool's results.
     """
     if concurrency and not rate and is_steady is not None:
-        if concurrency == 1:
+        if concurrency == 1:  # one user sends bursts of one
             return " at 1 user"
         if is_steady:
             return f" at {concurrency:,} users"
