@@ -4,17 +4,20 @@ What we write ourselves is hidden by field. Only text from elsewhere, such as a 
 searched for the secrets' values.
 """
 
+import json
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
+from urllib.parse import quote
 
+from enginebench.printable import plain
 from enginebench.variables import references
 
 HIDDEN = "[hidden]"
 _MAY_BE_SECRET = re.compile(
     r"token(?!s|iz)|(api|auth|access).?tokens|key|secret|passw|passphrase|pwd$|auth(?!or$)"
-    r"|cookie|credential|bearer|jwt|(^|[-_])(sig|signature|pass|pat|sas|session)($|[-_])",
+    r"|cookie|credential|licen[cs]e|bearer|jwt|(^|[-_])(sig|signature|pass|pat|sas|session)($|[-_])",
     re.IGNORECASE,
 )
 _CREDENTIAL = re.compile(
@@ -24,9 +27,12 @@ _CREDENTIAL = re.compile(
 )
 _PLAINLY_SAFE = re.compile(
     r"[-+]?[\d.,]{0,5}|true|false|yes|no|on|off|none|auto|(bearer )?\$\{\w+\}|\$\w+"
+    r"|(127\.0\.0\.1|0\.0\.0\.0|localhost)(:\d+)?"
     r"|[\w.:/]*(\{(host|port|model|scratch)\}[:/]?)+",
     re.IGNORECASE,
 )
+_PATH_FROM_A_NAME = re.compile(r"(\$\{\w+\}|\{(model|scratch)\})(/[\w.-]*)+")
+_FILLED_IN_LATER = re.compile(r"\$?\{\w+\}")
 _SAFE_NAME = re.compile(
     r"(OMP|GOMP|KMP|MKL|OPENBLAS|CUDA|NCCL|TORCH|PYTORCH|TRITON|VLLM|SGLANG|TRTLLM|TLLM|LLAMA|GGML"
     r"|OLLAMA)_.*|(LD_LIBRARY_|PYTHON)?PATH|content-type|accept|user-agent",
@@ -41,7 +47,15 @@ _URL_LOGIN = re.compile(r"(?<=://)(?:[^/\s:@]*:)?(?P<value>[^/\s@]+)(?=@)")
 _URL_QUERY = re.compile(r"://[^\s?]*\?([^\s\"']*)")
 _QUERY_VALUE = re.compile(r"(?:^|&)(?!api-version=)[^=&]*=(?P<value>[^&]+)")
 _LABELS = ("name", "title", "baseline", "candidate", "workload", "currency")
-_SHORTEST = 6  # Hiding `1` or `none` wherever it stands would garble logs and protect nothing.
+SHORTEST = 6  # Hiding `1` or `none` wherever it stands would garble logs and protect nothing.
+_LONGEST_WORD = 12
+
+
+class Unnamed(str):
+    """A value in `env` or `headers` whose name does not say whether it is a secret.
+
+    Servers' text is searched for such a value too, unless the study shows it in another place.
+    """
 
 
 def may_be_secret(name: str) -> bool:
@@ -93,18 +107,20 @@ class Hider:
     def _variable(self, name: str, value: str) -> str:
         if may_be_secret(name):
             return self._hidden(value)
-        if _SAFE_NAME.fullmatch(name) or _PLAINLY_SAFE.fullmatch(value):
-            return self._within(value)
-        self._within(value)
-        # Nothing says that it is a secret, so only a value that looks like one is searched for.
-        is_searched = len(value) >= 2 * _SHORTEST and not re.search(r"[/\s]", value)
-        return self._hidden(value) if is_searched else self._mark(value)
+        shown = self._within(value)
+        if _SAFE_NAME.fullmatch(name):
+            return shown
+        self.found += map(Unnamed, _referred_to(value))
+        if _PLAINLY_SAFE.fullmatch(value) or _PATH_FROM_A_NAME.fullmatch(value):
+            return shown
+        self.found += map(Unnamed, _with_its_parts(value))
+        return self._mark(value)
 
     def _hidden(self, value: str) -> str:
-        self.found += [os.environ.get(name, "") for name in references(value)]
+        self.found += _referred_to(value)
         if _PLAINLY_SAFE.fullmatch(value):
             return value
-        self.found += re.sub(r"(?i)^(bearer|basic) +", "", value).split(",")
+        self.found += _with_its_parts(value)
         return self._mark(value)
 
     def _mark(self, value: str) -> str:
@@ -134,10 +150,42 @@ class Hider:
         return "".join([*parts, text[position:]])
 
 
+def _referred_to(value: str) -> list[str]:
+    """Return what each `${NAME}` in the value stands for."""
+    return [part for name in references(value) for part in _with_its_parts(os.getenv(name, ""))]
+
+
+def _with_its_parts(value: str) -> list[str]:
+    """Return the value, and each item or line of it, since a server may print only one."""
+    whole = re.sub(r"(?i)^(bearer|basic) +", "", value)
+    fixed = [part for part in _FILLED_IN_LATER.split(whole) if len(part) >= _LONGEST_WORD]
+    return [part.strip() for part in dict.fromkeys([whole, *re.split(r"[,\n]", whole), *fixed])]
+
+
+def _unless_public(secrets: Iterable[str], public: str) -> Iterator[str]:
+    return (text for text in secrets if not (isinstance(text, Unnamed) and text in public))
+
+
 def secrets_in(value: Any) -> Iterator[str]:
     hider = Hider()
-    hider(value)
-    return iter(hider.found)
+    public = str(hider(value))
+    return _unless_public(hider.found, public)
+
+
+def _pattern(secrets: Iterable[str]) -> re.Pattern[str]:
+    """Match each secret as it is, and as Python, JSON and URLs escape it; the longest first."""
+    forms: dict[str, str] = {}
+    for secret in (secret for secret in secrets if len(secret) >= SHORTEST):
+        # `131072` may be a mere setting, and must not be found in the middle of another number.
+        is_word = isinstance(secret, Unnamed) and len(secret) < _LONGEST_WORD
+        in_url = quote(secret, safe="", errors="replace")
+        for form in (secret, repr(secret)[1:-1], json.dumps(secret)[1:-1], in_url):
+            if is_word:
+                forms.setdefault(form, rf"(?<![^\W_]){re.escape(form)}(?![^\W_])")
+            else:
+                forms[form] = re.escape(form)
+    longest_first = sorted(forms, key=len, reverse=True)
+    return re.compile("|".join(forms[form] for form in longest_first) or "(?!)")
 
 
 class Redactor:
@@ -148,13 +196,22 @@ class Redactor:
 
     def __init__(self, secrets: Iterable[str] = (), public: str = "") -> None:
         inherited = (value for name, value in os.environ.items() if _is_inherited_secret(name))
-        known = {*secrets, *(value for value in inherited if value not in public)}
-        self._secrets = sorted((s for s in known if len(s) >= _SHORTEST), key=len, reverse=True)
+        known = [*_unless_public(secrets, public), *(v for v in inherited if v not in public)]
+        self._all = _pattern(known)
+        self._named = _pattern(secret for secret in known if not isinstance(secret, Unnamed))
+
+    def own_text(self, text: str | None) -> str | None:
+        """Search text that enginebench wrote, such as a deploy command, for named secrets only.
+
+        An unnamed value such as /opt/models stands there only by chance, and the command needs it.
+        """
+        return text and _URL_LOGIN.sub("hidden", self._named.sub(HIDDEN, text))
 
     def __call__(self, value: Any) -> Any:
         if isinstance(value, str):
-            for secret in self._secrets:
-                value = value.replace(secret, HIDDEN)
+            value = self._all.sub(HIDDEN, value)
+            if (bare := plain(value)) != value and self._all.search(bare):
+                value = self._all.sub(HIDDEN, bare)  # colour codes stood within the secret
             return _URL_LOGIN.sub("hidden", value)
         if isinstance(value, Mapping):
             return {key: self(item) for key, item in value.items()}
