@@ -81,7 +81,8 @@ def test_a_matrix_is_ranked_and_each_variant_starts_from_its_command(lab):
     assert [rank["variant"] for rank in lab.summary["ranking"]] == ["g pace=4", "g pace=40"]
     command = lab.summary["variants"][1]["deploy_command"]
     assert "sk-not" not in command
-    assert 'MY_API_KEY="${MY_API_KEY}"' in command and "--tpot-ms 4" in command
+    assert 'MY_API_KEY="${MY_API_KEY:?}"' in command and "--tpot-ms 4" in command
+    lab.env["MY_API_KEY"] = "sk-not-for-reports"
     port = free_port()
     child = lab.spawn(
         ["sh", "-c", f"exec {command.replace('--port 8000', f'--port {port}')}"], cwd="/"

@@ -18,7 +18,11 @@ PORT = 8000
 
 
 def deploy_command(setup: Setup) -> str | None:
-    """A secret in the environment is taken from the user's; one in a flag reads `[hidden]`."""
+    """Return the command, or None for a server that enginebench did not start.
+
+    A hidden value of `env` is read from the shell by its name, and the command stops if that
+    variable is not set. A secret in a flag reads `[hidden]`.
+    """
     variant = setup.variant
     if variant.kind == "running" or not setup.is_prepared:
         return None
@@ -32,13 +36,18 @@ def deploy_command(setup: Setup) -> str | None:
     inherited = setup.execution.inherited[setup.name] if is_process else {}
     users = inherited | variant.env
     hidden = [name for name, shown in hide(users, "env").items() if shown != users[name]]
-    env = inherited | task.env | {name: f"${{{name}}}" for name in hidden}
+    env = inherited | task.env | {name: f"${{{_shell_name(name)}}}" for name in hidden}
     deployed = replace(task, env=env, readable=_needed_paths(setup, task))
     words = [*setup.runtime.shell_words(setup.recipe, setup.image, deployed), *command]
     line = " ".join(map(_word, words))
     if task.gpus and (mhz := variant.settings.lock_clocks_mhz):
         line = f"sudo nvidia-smi -i {','.join(task.gpus)} --lock-gpu-clocks {mhz},{mhz} && {line}"
     return line
+
+
+def _shell_name(name: str) -> str:
+    """Return a name that a shell can set: `my-mode` is read from `my_mode`."""
+    return re.sub(r"\W|^(?=\d)", "_", name, flags=re.ASCII)
 
 
 def _script(command: list[str], deployment: Deployment, scratch: Path) -> str:
@@ -69,10 +78,14 @@ def _word(text: str) -> str:
     patterns = [rf"(?<![\w/.-]){re.escape(root)}(?![\w.-])" for root in names]
     patterns += [r"\$\{\w+\}"] * isinstance(text, Assignment)
     parts = re.split(f"({'|'.join(patterns)})", text) if patterns else [text]
-    return (
-        "".join(
-            f'"${names.get(part) or part[1:]}"' if index % 2 else part and shlex.quote(part)
-            for index, part in enumerate(parts)
-        )
-        or "''"
-    )
+    quoted = [part and shlex.quote(part) for part in parts]
+    quoted[1::2] = [f'"${names[part]}"' if part in names else _read(part) for part in parts[1::2]]
+    return "".join(quoted) or "''"
+
+
+def _read(reference: str) -> str:
+    """Return `${NAME}` in a form that stops the shell if NAME is not set.
+
+    Otherwise a forgotten `export` would start the server with a blank key.
+    """
+    return f'"{reference}"' if reference == "${PATH}" else f'"{reference[:-1]}:?}}"'
