@@ -5,6 +5,7 @@ import importlib.util
 import json
 import shutil
 import signal
+import subprocess
 import time
 from pathlib import Path
 from typing import Any
@@ -15,8 +16,10 @@ from enginebench.plan.execution import Execution
 from enginebench.plan.jobs import Plan
 from enginebench.prepare.preflight import check_study
 from enginebench.printable import plain
-from enginebench.workflow.cluster import job_key, job_log
+from enginebench.workflow.cluster import encoded_config, job_key, job_log
 from enginebench.workflow.launch import run_snakemake
+
+_SLURM_PLUGIN = "snakemake_executor_plugin_slurm"
 
 
 def submit(
@@ -28,13 +31,14 @@ def submit(
         check_study(Plan(execution))
     profile = _profile(arguments.cluster, is_dry_run=arguments.dry_run)
     results, started = executions[0].folder.parent, time.time()
-    config = [f"studies={json.dumps([str(e.study_file) for e in executions])}", "results=."]
     names = ("remeasure", "smoke", "no_report")
     flags = [f"--{name.replace('_', '-')}" for name in names if getattr(arguments, name)]
     entries = [f"{key}={json.dumps(value)}" for key, value in overrides.items()]
     flags += ["--", "--config", *entries] if entries else []
-    config += [f"flags={json.dumps(flags)}"]
+    config = [encoded_config([e.study_file for e in executions], flags), "results=."]
     command = ["--profile", str(profile), "--workflow-profile", "none"]
+    if not arguments.dry_run and _is_slurm_without_accounting():
+        command += ["--slurm-status-command", "squeue"]
     command += ["--snakefile", str(bundled("workflow", "cluster", "Snakefile"))]
     command += ["--directory", str(results), "--config", *config]
     extra = ["--keep-going", *(["-n"] if arguments.dry_run else []), *arguments.snakemake]
@@ -47,12 +51,20 @@ def submit(
     return status
 
 
+def _is_slurm_without_accounting() -> bool:
+    """Return whether `sacct` cannot answer, in which case Snakemake would never see a job end."""
+    if not (importlib.util.find_spec(_SLURM_PLUGIN) and shutil.which("sacct")):
+        return False
+    asked = subprocess.run(["sacct", "--noheader", "--allocations"], capture_output=True)
+    return asked.returncode != 0
+
+
 def _profile(name: str, *, is_dry_run: bool) -> Path:
     if name != "slurm":
         if not Path(name).exists():
             raise InputError(f'--cluster: "{name}" is neither slurm nor a profile\'s folder.')
         return Path(name).resolve()
-    if not importlib.util.find_spec("snakemake_executor_plugin_slurm"):
+    if not importlib.util.find_spec(_SLURM_PLUGIN):
         raise StepError("Slurm needs a plugin: pip install snakemake-executor-plugin-slurm")
     if not (is_dry_run or shutil.which("sbatch")):
         raise StepError("`sbatch` is not on PATH. Run this on the cluster's login node.")

@@ -4,8 +4,11 @@ A study's runs are compared with each other, so they must share a node, a GPU an
 Submitting them one by one could promise none of that.
 """
 
+import base64
+import json
 import math
 import os
+import shlex
 import subprocess
 import sys
 from collections.abc import Sequence
@@ -21,6 +24,27 @@ from enginebench.study.source import read_source
 from enginebench.workflow.study import exit_on_error
 
 _TIME_MARGIN, _SPARE_MINUTES = 3, 30
+_PYTHON = sys.executable
+_MEMORY_VARIABLES = ("SBATCH_MEM_PER_NODE", "SBATCH_MEM_PER_CPU", "SBATCH_MEM_PER_GPU")
+
+
+def encoded_config(studies: Sequence[Path], flags: Sequence[str]) -> str:
+    """Return an entry for `--config` that reaches the node unchanged.
+
+    Snakemake quotes its config for two shells on the way, which garbles quotes and backslashes.
+    """
+    text = json.dumps({"studies": list(map(str, studies)), "flags": flags})
+    return f"encoded={base64.urlsafe_b64encode(text.encode()).decode()}"
+
+
+def _prepare_submission() -> None:
+    """Make up for two gaps in Snakemake's executors, in each process that starts a job."""
+    # The executors paste this path into a shell command with no quotes.
+    sys.executable = shlex.quote(_PYTHON)
+    # To Slurm, 0 means all of the node's memory, but the executor leaves out a `mem_mb` of 0.
+    # Any other `mem_mb` in a profile becomes a flag, which overrules this variable.
+    if not any(name in os.environ for name in _MEMORY_VARIABLES):
+        os.environ["SBATCH_MEM_PER_NODE"] = "0"
 
 
 def job_key(execution: Execution) -> str:
@@ -33,6 +57,8 @@ def job_log(results: Path, key: str) -> Path:
 
 class ClusterWorkflow:
     def __init__(self, config: dict[str, Any], files: Sequence[Path]) -> None:
+        if "encoded" in config:
+            config = config | json.loads(base64.urlsafe_b64decode(config["encoded"]))
         listed = config.get("studies") or list(files)
         self._results = Path(config.get("results", "results")).resolve()
         self._flags = ["--remeasure"] if config.get("remeasure") else []
@@ -46,6 +72,7 @@ class ClusterWorkflow:
         log = job_log(Path(os.path.relpath(self._results)), "{study}")
         self.marker, self.log = str(log.parent / "{study}"), str(log)
         self.targets = [str(log.parent / key) for key in self._executions]
+        _prepare_submission()
 
     def gpus(self, wildcards: Any) -> int:
         variants = self._executions[wildcards.study].study.variants.values()
@@ -64,7 +91,7 @@ class ClusterWorkflow:
 
     def run(self, key: str, log: str) -> None:
         execution: Execution = self._executions[key]
-        command = [sys.executable, "-P", "-m", "enginebench", "run", str(execution.study_file)]
+        command = [_PYTHON, "-P", "-m", "enginebench", "run", str(execution.study_file)]
         command += ["--results", str(self._results), *self._flags]
         with Path(log).open("wb") as output:
             subprocess.run(command, stdout=output, stderr=subprocess.STDOUT, check=True)

@@ -12,4 +12,5 @@ default-resources:
   slurm_extra: "'--exclusive'"
   # With this key there, the executor skips `srun`, which would hold the study to one core.
   mpi: 0
+  # 0 asks for all of the node's memory. Where a cluster forbids that, give a figure.
   mem_mb: 0
