@@ -12,6 +12,7 @@ from enginebench.errors import StepError
 from enginebench.locations import cache_dir, scratch_dir
 from enginebench.runtimes import building
 from enginebench.runtimes.base import Image, Recipe, Say, Task, image_from
+from enginebench.runtimes.context import INSTALLERS, shipped_digest
 from enginebench.runtimes.definition import definition
 from enginebench.runtimes.process import (
     Process,
@@ -109,15 +110,35 @@ def _base(recipe: Recipe, scratch: Path, say: Say) -> Path:
         raise StepError("Apptainer needs the Dockerfile's base named in `base_image`.")
     if Path(recipe.base).is_file():
         return Path(recipe.base)
+    if recipe.needs_only_python and _bootstrapped_root().is_file():
+        return _unpacked_root(scratch, say)
     source = recipe.base if "://" in recipe.base else f"docker://{recipe.base}"
     try:
         _apptainer_build(f"Pulling {recipe.base}", scratch / "base.sif", source, say)
     except StepError:
         if not recipe.needs_only_python:
             raise
-        building.bootstrap_root(scratch / "root.tar", say)
-        (scratch / "root").mkdir()
-        unpack = ["tar", "-xpf", str(scratch / "root.tar"), "-C", str(scratch / "root")]
-        run_locally("Unpacking the base image", unpack, say)
-        return scratch / "root"
+        bootstrap_base(say)
+        return _unpacked_root(scratch, say)
     return scratch / "base.sif"
+
+
+def _bootstrapped_root() -> Path:
+    return cache_dir() / "apptainer" / f"base-{shipped_digest(INSTALLERS)[:8]}" / "root.tar"
+
+
+def bootstrap_base(say: Say) -> None:
+    """Make a base image from packages, and keep it for the builds that follow."""
+    tarball = _bootstrapped_root()
+    shutil.rmtree(tarball.parent, ignore_errors=True)
+    with staged(tarball.parent) as partial:
+        building.bootstrap_root(partial / tarball.name, say)
+        write_json(partial / RECEIPT, {"label": "base image made from packages"})
+
+
+def _unpacked_root(scratch: Path, say: Say) -> Path:
+    root = scratch / "root"
+    root.mkdir()
+    unpack = ["tar", "-xpf", str(_bootstrapped_root()), "-C", str(root)]
+    run_locally("Unpacking the base image", unpack, say)
+    return root

@@ -1,6 +1,9 @@
 """Paths and addresses as they are typed in a study or a flag."""
 
+import os
 from pathlib import Path
+
+from enginebench.textfiles import missing_file
 
 
 def user_path(text: str, folder: Path) -> Path:
@@ -23,6 +26,32 @@ def locate_model(text: str, folder: Path) -> str:
     if path.suffix != Path(text).suffix and path.is_file():  # a link into a blob store
         return str((folder / Path(text).expanduser()).absolute())
     return str(path) if looks_local or path.exists() else text
+
+
+def is_image_file(image: str | None) -> bool:
+    """Return whether an image is named by a path, such as ./engine.sif, and not by a registry."""
+    name = (image or "").strip()
+    return "://" not in name and (name.endswith(".sif") or name.startswith((".", "/", "~")))
+
+
+def locate_image(image: str | None, folder: Path) -> str | None:
+    """Return an absolute path for an image file, and a registry's name as it stands."""
+    if image and is_image_file(image) and not image.startswith("/"):
+        return str(user_path(image, folder))
+    return image
+
+
+def image_problem(image: str | None, runtime: str) -> str | None:
+    """Return why the runtime cannot start a located image file, if it cannot."""
+    if not (image and is_image_file(image)):
+        return None
+    if runtime == "docker":
+        return (
+            "Docker cannot start an image file. For a .sif file, set `runtime: apptainer`. "
+            "Load a saved Docker image with `docker load`, and give its name here."
+        )
+    # Path.is_file raises for too long a name.
+    return None if os.path.isfile(image) else missing_file(Path(image))  # noqa: PTH113
 
 
 def url_problem(url: str) -> str | None:
