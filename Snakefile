@@ -8,6 +8,7 @@ min_version("9.27")
 include: "workflow/rules/plan.smk"
 include: "workflow/rules/prepare.smk"
 include: "workflow/rules/tune.smk"
+include: "workflow/rules/resolve.smk"
 include: "workflow/rules/measure.smk"
 include: "workflow/rules/quality.smk"
 include: "workflow/rules/analyse.smk"

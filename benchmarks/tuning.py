@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 from benchmarks.stopping import NOISE, one_study, study_of
 from enginebench.analyse.evidence import Design
-from enginebench.analyse.halving import Score, Search, default_budget
 from enginebench.report.exports import markdown_table
 from enginebench.report.table import Table
+from enginebench.search.halving import Score, Search, default_budget
 from enginebench.study.sweeps import Choice, combinations
 
 

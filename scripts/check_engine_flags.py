@@ -18,7 +18,7 @@ from enginebench.engines import engine_of
 from enginebench.engines.base import Places
 from enginebench.locations import cache_dir
 from enginebench.models.library import ModelSource
-from enginebench.plan.load import load_study
+from enginebench.resolve.load import load_study
 from enginebench.study.source import parse_source
 
 _SETTINGS = (

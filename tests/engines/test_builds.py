@@ -7,7 +7,7 @@ from enginebench.analyse.checks import run_checks
 from enginebench.engines.base import speculates
 from enginebench.engines.build import Build, ggml_gpu_share_pct
 from enginebench.engines.ollama_template import go_template
-from enginebench.plan.load import load_study
+from enginebench.resolve.load import load_study
 from enginebench.results.record import Observed
 from enginebench.study.schema import Variant
 from enginebench.study.source import read_source

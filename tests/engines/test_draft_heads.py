@@ -5,9 +5,9 @@ import json
 import pytest
 
 from enginebench.models.known import KNOWN_CONFIGS
-from enginebench.plan.execution import begin
 from enginebench.plan.jobs import Plan
-from enginebench.prepare.preflight import head_warnings
+from enginebench.plan.preflight import head_warnings
+from enginebench.resolve.execution import begin
 from enginebench.study.source import read_source
 
 HEAD = {

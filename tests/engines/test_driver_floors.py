@@ -2,9 +2,9 @@
 
 import pytest
 
-from enginebench.plan.execution import begin
+from enginebench.plan import readiness
 from enginebench.plan.jobs import Plan
-from enginebench.prepare import readiness
+from enginebench.resolve.execution import begin
 from enginebench.study.source import read_source
 
 
@@ -23,8 +23,8 @@ def test_a_geforce_in_docker_needs_each_engines_own_driver(
 ):
     monkeypatch.setattr(readiness, "_is_held_to_the_minor_version", lambda _: True)
     lab.study["variants"] = {"a": {"engine": engine, "version": version, "device": "cuda"}}
-    setup = Plan(begin(read_source(lab.write()), lab.results)).setups["a"]
-    too_old = readiness._driver(setup, f"{refused}.10")
+    resolved = Plan(begin(read_source(lab.write()), lab.results)).variants["a"]
+    too_old = readiness._driver(resolved, f"{refused}.10")
     assert too_old.status == "fail"
     assert f"Install driver {least} or later" in too_old.message
-    assert readiness._driver(setup, f"{least}.10").status == "pass"
+    assert readiness._driver(resolved, f"{least}.10").status == "pass"

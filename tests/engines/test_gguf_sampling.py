@@ -7,7 +7,7 @@ import pytest
 
 from enginebench.engines import engine_of
 from enginebench.engines.base import Places
-from enginebench.plan.load import load_study
+from enginebench.resolve.load import load_study
 from enginebench.study.source import read_source
 
 KEYS = [key for name, key in vars(gguf.Keys.General).items() if name.startswith("SAMPLING_")]

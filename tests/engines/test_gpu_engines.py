@@ -6,9 +6,9 @@ from types import SimpleNamespace
 import pytest
 
 from enginebench.models.known import KNOWN_CONFIGS
-from enginebench.plan.execution import begin
 from enginebench.plan.jobs import Plan
-from enginebench.prepare.readiness import room
+from enginebench.plan.readiness import room
+from enginebench.resolve.execution import begin
 from enginebench.runtimes.diagnosis import failure_with_log
 from enginebench.study.source import read_source
 from tests.support import ENGINEBENCH, ROOT, message, statuses, write_model

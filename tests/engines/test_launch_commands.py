@@ -7,7 +7,7 @@ import pytest
 
 from enginebench.engines import engine_of
 from enginebench.engines.base import Places
-from enginebench.plan.load import load_study
+from enginebench.resolve.load import load_study
 from enginebench.study.source import parse_source, read_source
 from tests.support import ROOT
 

@@ -5,9 +5,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from enginebench.plan.execution import begin
 from enginebench.plan.jobs import Plan
-from enginebench.prepare.readiness import room
+from enginebench.plan.readiness import room
+from enginebench.resolve.execution import begin
 from enginebench.study.source import read_source
 from tests.support import ENGINEBENCH
 

@@ -10,8 +10,8 @@ import pytest
 
 from enginebench import load_results
 from enginebench.measure import server as server_module
-from enginebench.plan.execution import begin
 from enginebench.plan.jobs import Plan
+from enginebench.resolve.execution import begin
 from enginebench.results.tables import RawTables
 from enginebench.study.source import read_source
 from enginebench.workflow.worker import run_here
@@ -119,7 +119,7 @@ def measure_in_this_process(lab):
     """The first run's step alone, so that a test can make the machine misbehave under it."""
     execution = begin(read_source(lab.write()), lab.results)
     job = next(job for job in Plan(execution).jobs() if job.rule == "measure")
-    return run_here(execution, job, "", None, "", False)
+    return run_here(execution, job, "", None, False)
 
 
 def test_a_stranger_on_the_port_is_never_filed_as_ours(lab, monkeypatch):

@@ -3,7 +3,7 @@
 import pytest
 
 from enginebench.errors import InputError
-from enginebench.plan.load import load_expanded
+from enginebench.resolve.load import load_expanded
 from enginebench.study.source import parse_source
 
 CUSTOM = 'engine: custom, command: [serve, "{port}", "{threads}", "--x={x}"]'

@@ -8,10 +8,10 @@ import pytest
 
 from enginebench.engines.base import Launch, Places
 from enginebench.engines.llamacpp import LlamaCpp
-from enginebench.plan import format1, identity
-from enginebench.plan.execution import begin
+from enginebench.plan import format1
 from enginebench.plan.jobs import Plan
-from enginebench.plan.state import State
+from enginebench.resolve import identity
+from enginebench.resolve.execution import begin
 from enginebench.results.store import read_record, seal
 from enginebench.runtimes.base import Image
 from enginebench.runtimes.context import context_files
@@ -21,8 +21,8 @@ from enginebench.study.workload import Workload
 from tests.support import DATA, STANDINS, message, statuses, wait_for
 
 
-def state_of(lab):
-    return State(begin(read_source(lab.write()), lab.results))
+def resolved_of(lab):
+    return Plan(begin(read_source(lab.write()), lab.results)).resolved
 
 
 def write(lab, files):
@@ -54,11 +54,11 @@ def test_editing_what_a_server_is_made_of_makes_it_another(lab, variant, edited)
     files |= {"mine.py": "import helper", "start.sh": 'python3 "$HERE/mine.py" $1'}
     write(lab, files | {"options.json": "{}", "my options.yaml": "", "notes.py": ""})
     lab.study["variants"] = {"a": variant}
-    before = state_of(lab).keys
+    before = resolved_of(lab).keys
     write(lab, {"notes.py": "# no part of it"})
-    assert state_of(lab).keys == before
+    assert resolved_of(lab).keys == before
     write(lab, {edited: "# edited"})
-    assert state_of(lab).keys != before
+    assert resolved_of(lab).keys != before
 
 
 def test_a_file_that_the_server_writes_can_be_left_out(lab, cli):
@@ -74,7 +74,7 @@ def test_a_file_that_the_server_writes_can_be_left_out(lab, cli):
 def test_variables_count_unless_they_are_credentials(lab, monkeypatch):
     def key(**env):
         lab.study["variants"] = {"a": lab.server("a") | {"env": env}}
-        return state_of(lab).keys["a"]
+        return resolved_of(lab).keys["a"]
 
     assert key(EOS_TOKEN="</s>") != key(EOS_TOKEN="<eos>")
     assert key(MY_API_KEY="first-one") == key(MY_API_KEY="second-one")
@@ -136,7 +136,7 @@ def test_a_build_folder_is_the_context_that_docker_would_use(lab):
     }
 
     def key():
-        return state_of(lab).setups["a"].recipe.key
+        return resolved_of(lab).variants["a"].recipe.key
 
     before = key()
     write(lab, {"results/s/summary.json": "{}", "big.log": "more", "cache/x": ""})
@@ -155,7 +155,7 @@ def pinned(lab, monkeypatch):
     """A llama.cpp study on a machine, an image and weights that never change."""
     machine = {"host": "h", "cpu": "c", "cores": 2, "memory_gb": 8, "driver": None, "gpus": []}
     monkeypatch.setattr(identity, "this_machine", lambda: machine)
-    monkeypatch.setattr("enginebench.plan.execution.inherited_variables", lambda _: {})
+    monkeypatch.setattr("enginebench.resolve.execution.inherited_variables", lambda _: {})
     monkeypatch.setattr(ProcessRuntime, "find", lambda *_: Image("somewhere", "image"))
     (lab.folder / "m.gguf").write_bytes(b"weights")
     llama = {"engine": "llama.cpp", "version": "9222", "threads": 2}
@@ -175,23 +175,27 @@ def pinned(lab, monkeypatch):
 
 def test_the_keys_are_those_of_the_last_release(pinned):
     """If this fails, every user measures again. Change these values only if that is meant."""
-    state = state_of(pinned)
-    assert state.keys == {"a": "2afdc5f814906c84", "o": "f49069d75bae05f4", "u": "70e0ce4c19b578e1"}
-    assert state.cell_keys == ["1218b2b01f4c3196", "6009608524ed7b7d"]
+    resolved = resolved_of(pinned)
+    assert resolved.keys == {
+        "a": "2afdc5f814906c84",
+        "o": "f49069d75bae05f4",
+        "u": "70e0ce4c19b578e1",
+    }
+    assert resolved.cell_keys == ["1218b2b01f4c3196", "6009608524ed7b7d"]
 
 
 def test_another_start_command_method_or_default_is_another_key(pinned, monkeypatch):
-    before = state_of(pinned)
+    before = resolved_of(pinned)
     keys, cells = before.keys, before.cell_keys
     monkeypatch.setattr(LlamaCpp, "launch", lambda *_: Launch(["llama-server", "--new-flag"]))
-    assert [name for name, key in state_of(pinned).keys.items() if key != keys[name]] == ["a"]
+    assert [name for name, key in resolved_of(pinned).keys.items() if key != keys[name]] == ["a"]
     monkeypatch.setattr(identity, "METHOD", identity.METHOD + 1)
-    assert not set(state_of(pinned).keys.values()) & set(keys.values())
+    assert not set(resolved_of(pinned).keys.values()) & set(keys.values())
 
     class Upgraded(Workload):
         route: str = "chat"
 
-    study = before.study
+    study = before.execution.study
     workloads = {name: Upgraded(**given) for name, given in pinned.study["workloads"].items()}
     upgraded = before.execution.model_copy(
         update={"study": study.model_copy(update={"workloads": workloads})}
@@ -202,11 +206,13 @@ def test_another_start_command_method_or_default_is_another_key(pinned, monkeypa
 def test_runs_in_format_1_count_while_their_recorded_command_is_the_present_one(
     pinned, monkeypatch
 ):
-    state = state_of(pinned)
-    former = format1.former_key(state.setups["a"])
+    resolved = resolved_of(pinned)
+    former = format1.former_key(resolved.variants["a"])
     assert former == "e5f61bd6792a63c3"  # as the first release worked it out
-    launch = state.setups["a"].launch(Places(pinned.folder / "m.gguf", pinned.folder, port=8123))
-    cells = {key: {"seconds": 1, "failed": 0} for key in state.cell_keys}
+    launch = resolved.variants["a"].launch(
+        Places(pinned.folder / "m.gguf", pinned.folder, port=8123)
+    )
+    cells = {key: {"seconds": 1, "failed": 0} for key in resolved.cell_keys}
     record = {
         "format": 1,
         "key": former,
@@ -221,7 +227,7 @@ def test_runs_in_format_1_count_while_their_recorded_command_is_the_present_one(
     )
 
     def reason():
-        return Plan(state.execution).run_job("a", 1).reason
+        return Plan(resolved.execution).run_job("a", 1).reason
 
     assert reason() is None
     monkeypatch.setattr(LlamaCpp, "launch", lambda *_: Launch(["llama-server", "--new-flag"]))
@@ -232,11 +238,11 @@ def test_a_search_of_the_last_release_is_measured_again_and_the_plan_says_why(la
     stored = DATA / "format-2-search"
     workloads = json.loads((stored / "manifest.json").read_text())["study"]["workloads"]
     lab.study["workloads"] = workloads
-    state = state_of(lab)
+    resolved = resolved_of(lab)
     (folder,) = (stored / "measurements").iterdir()
-    shutil.copytree(folder, lab.out / "measurements" / state.keys["a"])
+    shutil.copytree(folder, lab.out / "measurements" / resolved.keys["a"])
     for path in lab.out.rglob("record.json"):
-        record = read_record(path).model_copy(update={"key": state.keys["a"]})
+        record = read_record(path).model_copy(update={"key": resolved.keys["a"]})
         path.unlink()
         seal(path.parent, record)
-    assert "likely overstated the capacity" in Plan(state.execution).run_job("a", 1).reason
+    assert "likely overstated the capacity" in Plan(resolved.execution).run_job("a", 1).reason

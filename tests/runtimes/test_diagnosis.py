@@ -31,12 +31,12 @@ def test_each_engines_lack_of_memory_is_found_above_a_long_traceback(line, advic
     assert advice in failure_with_log("It failed.", log)
 
 
-@pytest.mark.parametrize(("failure", "starts"), [(TOO_SMALL, 2), (TAKEN, 4), ("KeyError", 4)])
+@pytest.mark.parametrize(("failure", "starts"), [(TOO_SMALL, 4), (TAKEN, 6), ("KeyError", 6)])
 def test_a_search_repeats_a_failed_trial_unless_it_can_never_fit(gpu_lab, failure, starts):
     lab = gpu_lab
     lab.study["variants"] = {"v": {"engine": "vllm", "tune": {"max_batch_size": [8, 16]}}}
     lab.env["STANDIN_FAILURE"] = failure
-    for _ in range(2):
+    for _ in range(3):
         lab.snakemake("results/s/steps/searches/v.json")
         (lab.out / "steps/searches/v.json").unlink()
     assert len(list(lab.out.glob("trials/measurements/*/run-*"))) == starts

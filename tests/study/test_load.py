@@ -6,8 +6,8 @@ import pytest
 import yaml
 
 from enginebench.errors import InputError
-from enginebench.plan.json_schema import study_schema
-from enginebench.plan.load import load_study
+from enginebench.resolve.json_schema import study_schema
+from enginebench.resolve.load import load_study
 from enginebench.study.source import read_source
 from tests.support import ROOT, write_model
 
@@ -122,7 +122,7 @@ def test_all_mistakes_are_reported_together(load):
 @pytest.mark.parametrize("path", sorted((ROOT / "config").glob("*.yaml")), ids=lambda p: p.name)
 def test_shipped_studies_load_and_fit_the_shipped_schema(path, cli, tmp_path):
     schema = json.loads((ROOT / "workflow/schemas/study.schema.json").read_text())
-    assert schema == study_schema(), "rewrite it: python -m enginebench.plan.json_schema"
+    assert schema == study_schema(), "rewrite it: python -m enginebench.resolve.json_schema"
     jsonschema.validate(yaml.safe_load(path.read_text()), schema)
     assert cli("run", path, "-n", "--json", "--results", tmp_path / "r")["jobs"]
     assert not (tmp_path / "r").exists()

@@ -27,7 +27,7 @@ def test_the_report_is_a_file_that_snakemake_makes_lists_packs_and_deletes(lab):
 
     lab.study["report"] = {"title": "Another title"}
     drawn = (lab.out / "plots/gaps.svg").stat().st_mtime
-    assert rules_in(lab.snakemake()) == ["manifest", "analyse", "report", "all"]
+    assert rules_in(lab.snakemake()) == ["manifest", "lock", "analyse", "report", "all"]
     assert "Another title" in (lab.out / "report.html").read_text()
     assert (lab.out / "plots/gaps.svg").stat().st_mtime == drawn
 
@@ -45,7 +45,7 @@ def test_a_dry_run_gives_true_reasons_and_an_undone_edit_leaves_nothing_to_do(la
     lab.study["variants"]["b"]["args"] = ["--tpot-ms", "2"]
     plan = lab.snakemake(SUMMARY, "-n")
     assert re.findall(r"wildcards: variant=(\w)", plan) == ["b"]
-    assert "Params have changed" in plan
+    assert "measure b, run 1 of 1: changed: args" in plan
     del lab.study["variants"]["b"]["args"]
     assert "Nothing to be done" in lab.snakemake(SUMMARY, "-n")
 

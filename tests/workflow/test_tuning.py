@@ -1,5 +1,6 @@
 """Searches and matrices through the workflow, and the commands that they end in."""
 
+import json
 from datetime import datetime
 
 from enginebench.measure.server import free_port
@@ -27,12 +28,15 @@ def test_a_killed_search_goes_on_and_its_pick_is_confirmed_in_fresh_runs(lab, cl
     (search,) = lab.summary["tuning"]
     assert search["settings"] == {"pace": 5, "memory": 0}
     assert sorted(t["status"] for t in trials(lab)) == ["infeasible"] * 2 + ["ok"] * 4
-    assert len(list(lab.out.glob("trials/measurements/*/run-*"))) == 6
+    stored = lab.out.glob("trials/measurements/*/run-*/record.json")
+    assert [json.loads(path.read_text())["status"] for path in stored].count("ok") == 4
     assert search["low_pct"] < search["change_pct"] > 0
     assert "fail" not in statuses(lab.summary).values()
     assert statuses(lab.summary)["one-factor"] == statuses(lab.summary)["side-by-side"] == "pass"
     assert [run["variant"] for run in lab.summary["runs"]].count("t") == 2
     assert all(run["folders"][0].startswith("measurements/") for run in lab.summary["runs"])
+    # Settings that ran out of memory get a second try, and are then left alone.
+    assert {job["rule"] for job in lab.drive()} <= {"tune"}
     lab.new_starts()
     assert "Nothing to be done" in lab.snakemake("results/s/summary.json", "-n")
 

@@ -8,8 +8,6 @@ rule manifest:
         study.at("manifest.json"),
     log:
         study.at("logs/manifest.log"),
-    params:
-        asked=study.params("manifest"),
     run:
         study.run("manifest", wildcards, log)
 
@@ -18,6 +16,7 @@ rule analyse:
     """Makes the checks and the verdicts."""
     input:
         manifest=study.at("manifest.json"),
+        lock=study.at("study.lock.json"),
         why=study.why("analyse"),
     output:
         summary=report(study.at("summary.json"), category="Data"),
@@ -25,7 +24,5 @@ rule analyse:
         tables=report(study.outputs("analyse", "tables/"), category="Tables"),
     log:
         study.at("logs/analyse.log"),
-    params:
-        asked=study.params("analyse"),
     run:
         study.run("analyse", wildcards, log)

@@ -5,9 +5,7 @@
 rule measure:
     """One fresh start of a variant's server, for the cells of that run that are not stored yet."""
     input:
-        images=study.needs("measure", "image"),
-        model=study.needs("measure", "model"),
-        compiled=study.needs("measure", "compile"),
+        variant=study.resolved_variant("measure"),
         searches=study.searches,
         why=study.why("measure"),
     output:
@@ -18,8 +16,6 @@ rule measure:
         run=r"[1-9]\d*",
     priority: study.priority("measure")
     threads: WHOLE_MACHINE
-    params:
-        identity=study.params("measure"),
     run:
         study.run("measure", wildcards, log)
 
@@ -36,7 +32,5 @@ checkpoint block:
     wildcard_constraints:
         block=r"[1-9]\d*",
     priority: study.priority("block")
-    params:
-        asked=study.params("block"),
     run:
         study.run("block", wildcards, log)

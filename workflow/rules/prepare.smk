@@ -12,8 +12,6 @@ rule image:
         study.at("logs/image/{image}.log"),
     priority: study.priority("image")
     threads: WHOLE_MACHINE
-    params:
-        recipe=study.params("image"),
     run:
         study.run("image", wildcards, log)
 
@@ -28,8 +26,6 @@ rule model:
         study.at("logs/model/{model}.log"),
     priority: study.priority("model")
     threads: WHOLE_MACHINE
-    params:
-        source=study.params("model"),
     run:
         study.run("model", wildcards, log)
 
@@ -46,7 +42,5 @@ rule compile:
         study.at("logs/compile/{compile}.log"),
     priority: study.priority("compile")
     threads: WHOLE_MACHINE
-    params:
-        settings=study.params("compile"),
     run:
         study.run("compile", wildcards, log)

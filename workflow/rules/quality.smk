@@ -4,10 +4,7 @@
 rule quality:
     """One untimed start of a variant's server, for its greedy answers. A baseline has two."""
     input:
-        images=study.needs("quality", "image"),
-        model=study.needs("quality", "model"),
-        compiled=study.needs("quality", "compile"),
-        search=study.needs("quality", "tune"),
+        variant=study.resolved_variant("quality"),
         why=study.why("quality"),
     output:
         study.at("steps/answers/{variant}/{run}.json"),
@@ -17,7 +14,5 @@ rule quality:
         run=r"[12]",
     priority: study.priority("quality")
     threads: WHOLE_MACHINE
-    params:
-        identity=study.params("quality"),
     run:
         study.run("quality", wildcards, log)

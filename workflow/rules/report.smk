@@ -8,8 +8,6 @@ rule plot:
         report(study.outputs("plot"), category="Plots"),
     log:
         study.at("logs/plot.log"),
-    params:
-        asked=study.params("plot"),
     run:
         study.run("plot", wildcards, log)
 
@@ -24,7 +22,5 @@ rule report:
         report(study.at("report.html"), category="Report"),
     log:
         study.at("logs/report.log"),
-    params:
-        asked=study.params("report"),
     run:
         study.run("report", wildcards, log)

@@ -2,11 +2,10 @@
 
 
 rule tune:
-    """Searches a variant's settings with short trials. The search only chooses."""
+    """Searches a variant's settings with short trials. It compiles what they need."""
     input:
         images=study.needs("tune", "image"),
         model=study.needs("tune", "model"),
-        compiled=study.needs("tune", "compile"),
         why=study.why("tune"),
     output:
         study.at("steps/searches/{variant}.json"),
@@ -14,7 +13,5 @@ rule tune:
         study.at("logs/tune/{variant}.log"),
     priority: study.priority("tune")
     threads: WHOLE_MACHINE
-    params:
-        search=study.params("tune"),
     run:
         study.run("tune", wildcards, log)

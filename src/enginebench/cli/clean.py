@@ -6,7 +6,7 @@ import sys
 from enginebench.cli.common import print_json
 from enginebench.errors import InputError, suggest
 from enginebench.locations import cache_dir
-from enginebench.plan.locks import machine_lock
+from enginebench.locks import machine_lock
 from enginebench.prepare.inventory import KINDS, Item, inventory
 from enginebench.report.tables import Table
 from enginebench.report.terminal import show_table

@@ -12,10 +12,10 @@ from typing import Any
 
 from enginebench.errors import InputError, StepError
 from enginebench.locations import bundled
-from enginebench.plan.execution import Execution
 from enginebench.plan.jobs import Plan
-from enginebench.prepare.preflight import check_study
+from enginebench.plan.preflight import check_study
 from enginebench.printable import plain
+from enginebench.resolve.execution import Execution
 from enginebench.workflow.cluster import encoded_config, job_key, job_log
 from enginebench.workflow.launch import run_snakemake
 

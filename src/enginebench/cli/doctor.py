@@ -12,12 +12,12 @@ from enginebench.errors import EnginebenchError
 from enginebench.hardware.catalogue import find_card
 from enginebench.hardware.machine import this_machine
 from enginebench.locations import cache_dir
-from enginebench.plan.execution import begin
 from enginebench.plan.jobs import Plan
-from enginebench.prepare.preflight import check_models, check_study
-from enginebench.prepare.readiness import FIRST_DRIVER, equipment, existing, room
+from enginebench.plan.preflight import check_models, check_study
+from enginebench.plan.readiness import FIRST_DRIVER, equipment, existing, room
 from enginebench.report.tables import Table
 from enginebench.report.terminal import show_table
+from enginebench.resolve.execution import begin
 from enginebench.runtimes import runtime_named
 from enginebench.runtimes.docker import DockerRuntime
 from enginebench.study.source import read_source

@@ -6,18 +6,20 @@ from dataclasses import replace
 from enginebench.analyse.wording import counted, duration
 from enginebench.cli.common import print_json
 from enginebench.plan.estimates import SearchCost, search_cost
-from enginebench.plan.jobs import BOOK_KEEPING, Job, Plan
-from enginebench.plan.setup import Setup
+from enginebench.plan.job import BOOK_KEEPING, Job
+from enginebench.plan.jobs import Plan
 from enginebench.printable import plain
 from enginebench.redaction import Hider
 from enginebench.report.table import Table
 from enginebench.report.terminal import show_table
+from enginebench.resolve.resolved import ResolvedVariant
 
 
 def waiting(plan: Plan) -> list[Job]:
-    """The jobs with work to do. Closing the runs and listing them counts as part of analysing."""
+    """Return the jobs with work to do. Closing, listing and locking count as part of analysing."""
     jobs = plan.jobs()
-    upstream = next((j.reason for j in jobs if j.rule in BOOK_KEEPING and j.reason), None)
+    closing = (job for job in jobs if job.rule in ("block", "manifest", "lock"))
+    upstream = next((job.reason for job in closing if job.reason), None)
     shown = [job for job in jobs if job.rule not in BOOK_KEEPING]
     for job in (job for job in shown if job.rule in ("analyse", "report")):
         job.reason = job.reason or upstream
@@ -28,7 +30,7 @@ def waiting(plan: Plan) -> list[Job]:
 def totals(plan: Plan, jobs: list[Job]) -> str:
     words = f"{len(jobs)} jobs, about {duration(sum(job.seconds for job in jobs))}"
     protocol = plan.study.protocol
-    if protocol.runs == "auto" and plan.block_fault(plan.last_known_block):
+    if protocol.runs == "auto" and plan.status.block_fault(plan.status.last_known_block):
         budget = f" or {protocol.budget_minutes:g} minutes" if protocol.budget_minutes else ""
         words += (
             f"; then more runs until the answer is sure, up to {protocol.max_runs} each{budget}"
@@ -36,14 +38,16 @@ def totals(plan: Plan, jobs: list[Job]) -> str:
     return words
 
 
-def _start(setup: Setup) -> tuple[dict[str, str], list[str]]:
-    """Its variables and its command. What is not here yet, or differs each time, is in braces."""
-    places = replace(setup.anywhere, model=setup.weights or setup.anywhere.model)
-    if setup.is_prepared:
-        places = setup.places(places.scratch, places.host, places.port)
-    elif setup.compile_receipt():
-        places = replace(places, compiled=setup.compiled_folder)
-    launch = setup.launch(places)
+def _start(resolved: ResolvedVariant) -> tuple[dict[str, str], list[str]]:
+    """Return a server's variables and command. A value that is not known yet is in braces."""
+    places = replace(
+        resolved.placeholder_paths, model=resolved.weights or resolved.placeholder_paths.model
+    )
+    if resolved.is_prepared:
+        places = resolved.places(places.scratch, places.host, places.port)
+    elif resolved.compile_receipt():
+        places = replace(places, compiled=resolved.compiled_folder)
+    launch = resolved.launch(places)
     hide = Hider()
     return hide(launch.env, "env"), hide(launch.command)
 
@@ -58,17 +62,17 @@ def _cost(cost: SearchCost) -> str:
 
 
 def show_plan(plan: Plan, jobs: list[Job], *, as_json: bool) -> None:
-    starts = {name: _start(s) for name, s in plan.setups.items() if s.variant.kind != "running"}
+    starts = {name: _start(s) for name, s in plan.variants.items() if s.variant.kind != "running"}
     watched = {name: list(map(str, paths)) for name, paths in plan.execution.watched.items()}
     left_out = plan.execution.sweeps.left_out
-    costs = {name: search_cost(plan.tunings[name]) for name in plan.unsearched}
+    costs = {name: search_cost(plan.tunings[name]) for name in plan.resolved.unsearched}
     if as_json:
         keys = ("rule", "label", "reason", "seconds")
         print_json(
             {
                 "jobs": [{key: getattr(job, key) for key in keys} for job in jobs],
                 "commands": {
-                    name: starts[name][1] if name in starts else [] for name in plan.setups
+                    name: starts[name][1] if name in starts else [] for name in plan.variants
                 },
                 "watched": watched,
                 "left_out": [one.model_dump() for one in left_out],

@@ -9,12 +9,13 @@ from enginebench.cli.dry_run import show_plan, totals, waiting
 from enginebench.disk import read_json
 from enginebench.errors import InputError
 from enginebench.locations import bundled
-from enginebench.plan.execution import Execution, begin, measuring_anew
-from enginebench.plan.jobs import PREPARING, SERVING, Plan
-from enginebench.plan.locks import machine_lock
-from enginebench.plan.smoke import smoke_of
+from enginebench.locks import machine_lock
+from enginebench.plan.job import PREPARING, SERVING
+from enginebench.plan.jobs import Plan
 from enginebench.report.tables import exit_status
 from enginebench.report.terminal import show_results
+from enginebench.resolve.execution import Execution, begin, measuring_anew
+from enginebench.resolve.smoke import smoke_of
 from enginebench.study.source import read_source
 from enginebench.workflow.launch import run_study
 from enginebench.workflow.passed_on import is_a_question, split_config
@@ -64,7 +65,7 @@ def _one(execution: Execution, arguments: argparse.Namespace) -> int:
     pending = waiting(plan)
     has_work = any(job.rule in (*PREPARING, *SERVING) for job in pending)
     if has_work:
-        from enginebench.prepare import preflight
+        from enginebench.plan import preflight
 
         preflight.check_study(plan)
     if arguments.dry_run:

@@ -5,11 +5,11 @@ import zipfile
 
 from enginebench.cli.common import print_json
 from enginebench.cli.doctor import machine_report
-from enginebench.plan.execution import Execution
 from enginebench.report.files import read_summary
 from enginebench.report.table import Table
 from enginebench.report.tables import exit_status
 from enginebench.report.terminal import show_checks, show_table
+from enginebench.resolve.execution import Execution
 
 _ABOUT_THE_SETUP = ("errors", "backend", "build", "lengths", "cache", "stream")
 

@@ -9,14 +9,13 @@ from enginebench.client.greedy import Asker, Reply
 from enginebench.client.request import text_of
 from enginebench.errors import FailureKind, StepError
 from enginebench.measure.start import ServerStart
-from enginebench.plan.execution import quality_files
-from enginebench.plan.state import State
 from enginebench.printable import plain
 from enginebench.progress import Progress
+from enginebench.resolve.spec import RunSpec
 from enginebench.results.answers import write_answers
 from enginebench.results.record import CellRecord
+from enginebench.results.store import Store
 from enginebench.study.workload import Workload
-from enginebench.workloads.questions import questions
 
 _MOST_FAILED_SHARE = 0.25
 
@@ -24,21 +23,16 @@ _MOST_FAILED_SHARE = 0.25
 class AnswerRun(ServerStart):
     """It asks one prompt at a time, since an answer can depend on what shares its batch."""
 
-    def __init__(self, state: State, variant: str, run: int, progress: Progress) -> None:
-        super().__init__(state, variant, run, state.answer_store, progress)
-        self._protocol = self._protocol.model_copy(update={"cooldown_timeout_s": 0})
+    def __init__(self, spec: RunSpec, progress: Progress) -> None:
+        super().__init__(spec, Store(spec.folder, "answers"), progress)
         self._rows: list[dict[str, Any]] = []
-
-    def _edited(self) -> list[Path]:
-        execution = self._state.execution
-        return execution.edited(self._setup.name, quality_files(execution.study))
 
     def _write(self, folder: Path) -> None:
         write_answers(folder, self._rows)
 
     def _use_server(self) -> None:
-        quality, asked = self._state.study.quality, questions(self._state.study)
-        assert quality
+        assert self._spec.questions
+        key, quality, asked = self._spec.questions
         wording = Workload.model_validate(
             {"input_tokens": 8, "output_tokens": 4, "stop": "natural"}
             | quality.model_dump(include={"route", "body"})
@@ -60,7 +54,7 @@ class AnswerRun(ServerStart):
                 why = "" if quality.private else f" The last: {reply.error}"
                 raise StepError(f"{failed} of {number} prompts failed.{why}", FailureKind.REQUESTS)
         seconds = time.monotonic() - clock
-        self._record.cells[self._state.questions_key] = CellRecord(
+        self._record.cells[key] = CellRecord(
             label="quality", seconds=seconds, failed=failed, requests=len(asked)
         )
         self._progress.line(

@@ -11,31 +11,24 @@ from enginebench.measure.probes import greedy_outputs, probe_cache
 from enginebench.measure.session import Session
 from enginebench.measure.start import ServerStart
 from enginebench.measure.steady import steady_window
-from enginebench.plan.execution import workload_files
-from enginebench.plan.state import State
 from enginebench.progress import Progress
+from enginebench.resolve.spec import RunSpec
 from enginebench.results.record import CellRecord
+from enginebench.results.store import Store
 from enginebench.results.tables import RawTables, raw_table
 from enginebench.study.workload import Cell
 
 
 class ServerRun(ServerStart):
-    def __init__(
-        self, state: State, variant: str, run: int, cells: dict[str, Cell], progress: Progress
-    ) -> None:
-        super().__init__(state, variant, run, state.store, progress)
-        self._cells = cells
-
-    def _edited(self) -> list[Path]:
-        execution = self._state.execution
-        return execution.edited(self._setup.name, workload_files(execution.study))
+    def __init__(self, spec: RunSpec, progress: Progress) -> None:
+        super().__init__(spec, Store(spec.folder), progress)
 
     def _write(self, folder: Path) -> None:
         self._tables().write(folder)
 
     def _use_server(self) -> None:
         server, record = self._server, self._record
-        workloads = {key: cell.workload for key, cell in self._cells.items()}
+        workloads = {key: cell.workload for key, cell in self._spec.cells.items()}
         workload = next(iter(workloads.values()))
         session = self._connect(workload)
         self._read_back()
@@ -43,17 +36,16 @@ class ServerRun(ServerStart):
         pids = server.running.pids() if server.running else None
         self._sampler.server_pids = lambda: pids
         host = HostWatch(pids)
-        for key, cell in self._cells.items():
+        for key, cell in self._spec.cells.items():
             self._measure_cell(session, key, cell)
         record.other_cores = host.other_cores()
-        if self._state.execution.is_trial:
+        if self._spec.purpose == "trial":
             return
         self._sampler.enter("probes")
         self._progress.status("probing the cache")
         record.cache_probe = probe_cache(session, workloads)
         # A server that outlives the run must never see a prompt twice.
-        is_live = any(variant.kind == "running" for variant in self._state.study.variants.values())
-        lead = f"{record.sitting} {self._run}" if is_live else ""
+        lead = f"{record.sitting} {self._run}" if self._spec.has_live_server else ""
         record.outputs = self._redact(greedy_outputs(session, workload, lead))
         record.outputs_route, record.adaptations = workload.route, session.adaptations
 

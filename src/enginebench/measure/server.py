@@ -11,8 +11,8 @@ import psutil
 from enginebench.client.endpoint import Endpoint
 from enginebench.errors import FailureKind, StepError
 from enginebench.locations import scratch_dir
-from enginebench.plan.setup import Setup
 from enginebench.prepare.tasks import serving, write_files
+from enginebench.resolve.resolved import ResolvedVariant
 from enginebench.runtimes.base import Running, Say
 from enginebench.variables import expand, variable
 
@@ -86,32 +86,31 @@ def free_port() -> int:
         return int(probe.getsockname()[1])
 
 
-def server_of(setup: Setup) -> Server:
-    variant, port = setup.variant, free_port()
+def server_of(resolved: ResolvedVariant, timeout_s: float) -> Server:
+    variant, port = resolved.variant, free_port()
     headers = expand(variant.headers)
     if variant.api_key_env:
         headers["Authorization"] = f"Bearer {variable(variant.api_key_env)}"
-    timeout_s = setup.execution.study.protocol.request_timeout_s
     return Server(
         Endpoint(variant.url or f"http://127.0.0.1:{port}", "", headers, timeout_s), port=port
     )
 
 
 @contextmanager
-def started(server: Server, setup: Setup) -> Iterator[None]:
-    variant = setup.variant
+def started(server: Server, resolved: ResolvedVariant) -> Iterator[None]:
+    variant = resolved.variant
     if variant.kind == "running":
         yield
         return
     with scratch_dir() as scratch:
-        places, launch, task = serving(setup, scratch, server.port)
+        places, launch, task = serving(resolved, scratch, server.port)
         task = replace(task, env=expand(task.env))
         write_files(launch, places)
-        setup.engine.furnish(variant, places)
-        server.endpoint.own_fields |= setup.engine.own_fields(variant)
-        setup.runtime.require_gpus(setup.image, task)  # before the start-up time begins
+        resolved.engine.furnish(variant, places)
+        server.endpoint.own_fields |= resolved.engine.own_fields(variant)
+        resolved.runtime.require_gpus(resolved.image, task)  # before the start-up time begins
         server.command, server.files, server.started = task.command, launch.files, time.monotonic()
-        with setup.runtime.start(setup.image, task) as running:
+        with resolved.runtime.start(resolved.image, task) as running:
             server.running = running
             try:
                 yield

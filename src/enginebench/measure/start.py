@@ -18,12 +18,12 @@ from enginebench.measure.gpus import idle_memory_mib, locked_clocks, wait_until_
 from enginebench.measure.sampler import Sampler
 from enginebench.measure.server import server_of, started
 from enginebench.measure.session import Session
-from enginebench.plan.fit import shape_if_known
-from enginebench.plan.identity import fingerprints
-from enginebench.plan.state import State
 from enginebench.printable import plain
 from enginebench.progress import Progress
 from enginebench.redaction import Hider
+from enginebench.resolve.fit import shape_if_known
+from enginebench.resolve.identity import fingerprints, identity
+from enginebench.resolve.spec import RunSpec
 from enginebench.results.record import Record
 from enginebench.results.store import Store, seal
 from enginebench.runtimes.diagnosis import failure_with_log
@@ -36,19 +36,18 @@ _FAILED_STARTS_BEFORE_GIVING_UP = 2
 
 
 class ServerStart:
-    def __init__(
-        self, state: State, variant: str, run: int, store: Store, progress: Progress
-    ) -> None:
-        self._state, self._run, self._store, self._progress = state, run, store, progress
-        self._setup, self._key = state.setups[variant], state.keys[variant]
-        self._variant, self._engine = self._setup.variant, self._setup.engine
-        self._protocol, self._redact = state.study.protocol, state.execution.redactor()
-        self._server = server_of(self._setup)
+    def __init__(self, spec: RunSpec, store: Store, progress: Progress) -> None:
+        self._spec, self._store, self._progress = spec, store, progress
+        self._resolved, self._key, self._run = spec.resolved, spec.key, spec.run
+        self._variant, self._engine = spec.resolved.variant, spec.resolved.engine
+        self._protocol, self._redact = spec.protocol, spec.redact
+        self._identity = identity(spec.resolved)
+        self._server = server_of(spec.resolved, spec.protocol.request_timeout_s)
         is_here = self._server.endpoint.is_loopback
-        indices = {gpu["index"] for gpu in self._setup.gpus if is_here}
+        indices = {gpu["index"] for gpu in self._resolved.gpus if is_here}
         self._gpus = [gpu for gpu in nvml.gpus() if gpu.index in indices]
         self._sampler = Sampler(self._gpus)
-        checkpoint = self._setup.checkpoint
+        checkpoint = self._resolved.checkpoint
         # Made before the server starts, so that it is no part of the start-up time.
         self._writer = Writer(
             Tokenizer.beside(checkpoint.path) if checkpoint else None, self._protocol.seed
@@ -60,10 +59,7 @@ class ServerStart:
         raise NotImplementedError
 
     def _write(self, folder: Path) -> None:
-        """What it has gathered, however far it came."""
-        raise NotImplementedError
-
-    def _edited(self) -> list[Path]:
+        """Write the tables that were gathered, however far the run came."""
         raise NotImplementedError
 
     def measure(self, unprepared: StepError | None) -> None:
@@ -91,7 +87,7 @@ class ServerStart:
         record, hide = self._record, Hider()
         record.command = [_portable(word) for word in hide(self._server.command)]
         record.config_files = {name: hide(text) for name, text in self._server.files.items()}
-        record.changed_files = [path.name for path in self._edited()]
+        record.changed_files = [path.name for path in self._spec.edited_files()]
         for name in record.changed_files:
             self._progress.line(
                 f"  {name} has changed since the study began; the next command measures again"
@@ -102,9 +98,12 @@ class ServerStart:
             seal(folder, record)
 
     def _reason_to_skip(self) -> StepError | None:
-        setup, sitting = self._setup, self._state.execution.sitting
-        if not (setup.is_prepared and self._state.identities[setup.name]):
-            raise StepError(f"What {setup.name} runs on is gone from the cache. Run it again.")
+        resolved, sitting = self._resolved, self._spec.invocation_id
+        if not (resolved.is_prepared and self._identity):
+            raise StepError(
+                f"The image, weights or compiled model of {resolved.name} is no longer cached. "
+                "Run the command again."
+            )
         earlier = [r for r in self._store.records(self._key) if r.sitting == sitting]
         has_started = any(r.answered and r.failure != FailureKind.NOT_AS_ASKED for r in earlier)
         if len(earlier) >= _FAILED_STARTS_BEFORE_GIVING_UP and not has_started:
@@ -116,7 +115,7 @@ class ServerStart:
         reserved = self._variant.settings.cpus
         others = tuple(core for core in usable_cores() if reserved and core not in reserved)
         try:
-            with started(self._server, self._setup), pinned_to(others):
+            with started(self._server, self._resolved), pinned_to(others):
                 self._use_server()
                 self._server.require_alive("while it was measured")
                 self._server.require_ours()
@@ -139,10 +138,7 @@ class ServerStart:
             str(variant.model)
         )
         # Variants get the same prompts, unless they are the same live server under two names.
-        variants = self._state.study.variants
-        sharing = sorted(name for name, other in variants.items() if other.url == variant.url)
-        position = 0 if is_ours else sharing.index(self._setup.name)
-        series = f"{record.sitting} {self._run} {position}"
+        series = f"{record.sitting} {self._run} {self._spec.url_position}"
         session = self._session = Session(
             server.endpoint, self._writer, self._sampler, self._redact, series
         )
@@ -160,14 +156,14 @@ class ServerStart:
         return session
 
     def _read_back(self) -> None:
-        setup, server, record = self._setup, self._server, self._record
-        packages = setup.image.packages if setup.image else {}
+        resolved, server, record = self._resolved, self._server, self._record
+        packages = resolved.image.packages if resolved.image else {}
         live = Live(
             self._variant,
             server.endpoint,
             server.log(),
             packages,
-            setup.compiled_folder,
+            resolved.compiled_folder,
             record.shape,
         )
         facts = self._engine.read_back(live)
@@ -195,23 +191,26 @@ class ServerStart:
             raise StepError(f"nothing was measured: {faults[0]}", FailureKind.NOT_AS_ASKED)
 
     def _described(self) -> Record:
-        """All that is known before the server starts."""
-        setup, variant, image = self._setup, self._variant, self._setup.image
-        runs, compiled = self._protocol.runs, setup.compile_receipt()
-        compiled_folder = setup.compiled_folder if compiled else None
+        """Return a record with everything that is known before the server starts."""
+        resolved, variant, image = self._resolved, self._variant, self._resolved.image
+        runs, compiled = self._protocol.runs, resolved.compile_receipt()
+        compiled_folder = resolved.compiled_folder if compiled else None
         return Record(
             enginebench=__version__,
             key=self._key,
-            identity=fingerprints(self._state.identities[setup.name] or {}),
-            variant=setup.name,
+            identity=fingerprints(self._identity or {}),
+            variant=resolved.name,
+            spec=self._spec.stored(),
             run=self._run,
             planned_runs=0 if runs == "auto" else runs,
-            sitting=self._state.execution.sitting,
-            runtime=None if variant.kind == "running" else setup.runtime.name,
+            sitting=self._spec.invocation_id,
+            runtime=None if variant.kind == "running" else resolved.runtime.name,
             is_local=self._server.endpoint.is_loopback,
             image=image and replace(image, reference=_portable(image.reference)),
-            model_revision=setup.checkpoint.content if setup.checkpoint else None,
-            shape=self._engine.served_shape(variant, compiled_folder, shape_if_known(setup.model)),
+            model_revision=resolved.checkpoint.content if resolved.checkpoint else None,
+            shape=self._engine.served_shape(
+                variant, compiled_folder, shape_if_known(resolved.model)
+            ),
             compile_s=compiled["seconds"] if compiled else None,
             machine=this_machine(),
             gpus=[gpu.describe() for gpu in self._gpus],

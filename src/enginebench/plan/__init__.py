@@ -1,1 +1,1 @@
-"""Works out which jobs a study still needs, and why."""
+"""Lists a study's jobs, and says which of them are stale and why."""

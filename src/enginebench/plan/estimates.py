@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 from enginebench.hardware.catalogue import Peaks, find_card, stated_peaks
 from enginebench.models.library import ModelSource
-from enginebench.plan.setup import Setup
-from enginebench.plan.tuning import Tuning
+from enginebench.resolve.resolved import ResolvedVariant
 from enginebench.results.record import Record
 from enginebench.runtimes.base import Recipe
+from enginebench.search.tuning import Tuning
+from enginebench.study.schema import Study
 from enginebench.study.workload import Cell, Workload
 
 _DOWNLOAD_BYTES_PER_S = 50e6
@@ -30,13 +31,15 @@ def model_s(model: ModelSource) -> float:
     return 3 + (shape.weight_bytes / _DOWNLOAD_BYTES_PER_S if shape else 120 * model.weights)
 
 
-def run_s(setup: Setup, cells: dict[str, Cell], history: list[Record]) -> float:
+def run_s(
+    study: Study, resolved: ResolvedVariant, cells: dict[str, Cell], history: list[Record]
+) -> float:
     recent = [record for record in history[-8:] if record.status == "ok"]
     overheads = [r.seconds - sum(c.seconds for c in r.cells.values()) for r in recent]
-    total = median(overheads) + 2 if overheads else setup.engine.startup_guess_s
+    total = median(overheads) + 2 if overheads else resolved.engine.startup_guess_s
     for key, cell in cells.items():
         known = [record.cells[key].seconds for record in recent if key in record.cells]
-        total += median(known) if known else _guess(setup, cell)
+        total += median(known) if known else _guess(study, resolved, cell)
     return float(total)
 
 
@@ -52,45 +55,45 @@ class SearchCost(NamedTuple):
 def search_cost(tuning: Tuning) -> SearchCost:
     (_, dropped), trials = tuning.sorted_out, tuning.most_trials
     compiles = min(len(tuning.due_compiles), trials)
-    trial = tuning.trial_of(tuning.space.untuned_choice)
-    trial_s = run_s(Setup(trial, tuning.name), {"": trial.study.cells[0]}, [])
+    shorter = tuning.execution.study.model_copy(update={"protocol": tuning.trials.protocol})
+    trial_s = run_s(shorter, tuning.untuned, {"": tuning.trials.cell}, [])
     seconds = trials * trial_s + compiles * tuning.untuned.engine.compile_guess_s
     return SearchCost(tuning.space.size, len(dropped), trials, compiles, seconds)
 
 
-def answers_s(setup: Setup) -> float:
-    quality = setup.execution.study.quality
+def answers_s(study: Study, resolved: ResolvedVariant) -> float:
+    quality = study.quality
     assert quality
     lengths = {"input_tokens": _SOME_TOKENS // 2, "output_tokens": quality.output_tokens}
     cell = Cell("quality", Workload.model_validate(lengths), 1)
-    return setup.engine.startup_guess_s + _rounds_s(setup, cell, quality.count)
+    return resolved.engine.startup_guess_s + _rounds_s(study, resolved, cell, quality.count)
 
 
-def _guess(setup: Setup, cell: Cell) -> float:
-    protocol, workload = setup.execution.study.protocol, cell.workload
+def _guess(study: Study, resolved: ResolvedVariant, cell: Cell) -> float:
+    protocol, workload = study.protocol, cell.workload
     if not (search := workload.search):
         ramp = 3 * (cell.concurrency or 1) / cell.round_requests if cell.is_steady else 0
-        return _rounds_s(setup, cell, protocol.warmup_rounds + protocol.rounds + ramp)
+        return _rounds_s(study, resolved, cell, protocol.warmup_rounds + protocol.rounds + ramp)
     requests = max(workload.trial_requests, workload.requests or 0)
     trial = workload.model_copy(update={"requests": requests, "duration_s": None})
-    users = setup.variant.settings.max_batch_size or _SOME_USERS
+    users = resolved.variant.settings.max_batch_size or _SOME_USERS
     fastest_s = requests / search.max if search.over == "rate" else 0
-    trial_s = _rounds_s(setup, Cell(cell.name, trial, users), 1)
+    trial_s = _rounds_s(study, resolved, Cell(cell.name, trial, users), 1)
     return _LOADS_PER_SEARCH * max(trial_s, fastest_s, workload.duration_s or 0)
 
 
-def _rounds_s(setup: Setup, cell: Cell, rounds: float) -> float:
-    study, workload = setup.execution.study, cell.workload
+def _rounds_s(study: Study, resolved: ResolvedVariant, cell: Cell, rounds: float) -> float:
+    workload = cell.workload
     batch = cell.concurrency or 1
     count = cell.round_requests
     if workload.duration_s or cell.rate:
         return rounds * (workload.duration_s or count / (cell.rate or 1))
-    shape = setup.shape
+    shape = resolved.shape
     parameters, size = (shape.active_parameters, shape.weight_bytes) if shape else (1e9, 2e9)
     peaks = stated_peaks(study.hardware) or (
-        find_card(setup.gpus[0]["name"]) if setup.gpus else None
+        find_card(resolved.gpus[0]["name"]) if resolved.gpus else None
     )
-    peaks = peaks or (_SOME_CPU if setup.variant.settings.device == "cpu" else _SOME_GPU)
+    peaks = peaks or (_SOME_CPU if resolved.variant.settings.device == "cpu" else _SOME_GPU)
     tokens_in, tokens_out = (
         (lengths.mean or (lengths.min + lengths.max) / 2) if lengths else _SOME_TOKENS
         for lengths in (workload.input_tokens, workload.output_tokens)

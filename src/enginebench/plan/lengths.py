@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from enginebench.client.request import text_of
 from enginebench.errors import InputError
-from enginebench.plan.setup import Setup
+from enginebench.resolve.resolved import ResolvedVariant
 from enginebench.study.schema import Study
 from enginebench.study.source import Keys, Problem
 from enginebench.study.workload import Workload
@@ -32,12 +32,12 @@ class _Request(NamedTuple):
         return len(f"{self.prompt}{self.reply}".encode()) + self.added_tokens
 
 
-def overlong_prompts(study: Study, setups: list[Setup]) -> Iterator[Problem]:
+def overlong_prompts(study: Study, variants: list[ResolvedVariant]) -> Iterator[Problem]:
     """Yield a problem for each file that holds a request too long for the smallest context."""
-    limited = [setup for setup in setups if setup.variant.settings.context_length]
+    limited = [resolved for resolved in variants if resolved.variant.settings.context_length]
     if not limited:
         return
-    tightest = min(limited, key=lambda setup: setup.variant.settings.context_length or 0)
+    tightest = min(limited, key=lambda resolved: resolved.variant.settings.context_length or 0)
     for keys, path, requests in _files(study):
         if message := _misfit(requests, tightest):
             yield Problem(keys, f"in {Path(path).name}, {message}")
@@ -77,12 +77,12 @@ def _sent(study: Study, workload: Workload, path: Path) -> list[_Request]:
     return requests
 
 
-def _misfit(requests: list[_Request], setup: Setup) -> str | None:
-    context = setup.variant.settings.context_length or 0
+def _misfit(requests: list[_Request], resolved: ResolvedVariant) -> str | None:
+    context = resolved.variant.settings.context_length or 0
     suspects = [request for request in requests if request.most_tokens() > context]
     if not suspects:
         return None
-    tokenizer = Tokenizer.beside(setup.checkpoint.path) if setup.checkpoint else None
+    tokenizer = Tokenizer.beside(resolved.checkpoint.path) if resolved.checkpoint else None
     count = tokenizer.count if tokenizer else least_tokens
     tokens, number = max(
         (count(one.prompt) + count(one.reply) + one.added_tokens, one.number)
@@ -92,6 +92,6 @@ def _misfit(requests: list[_Request], setup: Setup) -> str | None:
         return None
     return (
         f"prompt {number:,} and its answer come to at least {tokens:,} tokens, over the "
-        f"context_length of {setup.name} ({context:,}). Raise context_length, or remove the "
+        f"context_length of {resolved.name} ({context:,}). Raise context_length, or remove the "
         "prompts that are too long."
     )

@@ -8,53 +8,57 @@ from enginebench.disk import RECEIPT, file_sizes, staged, write_json
 from enginebench.engines.base import Launch, Places, RunTool
 from enginebench.errors import StepError
 from enginebench.locations import scratch_dir
-from enginebench.plan.identity import fingerprints
-from enginebench.plan.setup import Setup
 from enginebench.prepare.tasks import task_for, write_files
+from enginebench.resolve.identity import fingerprints
+from enginebench.resolve.resolved import ResolvedVariant
 from enginebench.runtimes.base import Say
 from enginebench.runtimes.waiting import run_to_end
 
 
-def compile_engine(setup: Setup, say: Say) -> None:
-    """Only the final rename makes a compile count, so one that is interrupted never does."""
-    folder, identity = setup.compiled_folder, setup.compile_identity
-    if not (folder and identity and setup.checkpoint):
-        raise StepError(f"The image or weights of {setup.name} are gone. Run the command again.")
-    shutil.rmtree(folder, ignore_errors=True)
+def compile_engine(resolved: ResolvedVariant, say: Say) -> None:
+    """Compile into a hidden folder. An earlier compile stays until this one is whole."""
+    folder, identity = resolved.compiled_folder, resolved.compile_identity
+    if not (folder and identity and resolved.checkpoint):
+        raise StepError(
+            f"The image or weights of {resolved.name} are no longer cached. Run the command again."
+        )
     started = time.monotonic()
     with staged(folder) as partial, scratch_dir() as scratch:
-        places = Places(setup.checkpoint.path, scratch, partial)
-        setup.engine.compile(setup.variant, places, _tool_runner(setup, places, say))
+        places = Places(resolved.checkpoint.path, scratch, partial)
+        resolved.engine.compile(resolved.variant, places, _tool_runner(resolved, places, say))
         if not (files := file_sizes(partial)):
-            raise StepError(f"Compiling for {setup.name} ended without writing an engine.")
+            raise StepError(f"Compiling for {resolved.name} ended without writing an engine.")
         receipt = {
-            "label": f"{setup.variant.model} for {setup.variant.engine}, variant {setup.name}",
-            "engine": setup.variant.engine,
+            "label": f"{resolved.variant.model} for {resolved.variant.engine}, variant {resolved.name}",
+            "engine": resolved.variant.engine,
             "identity": fingerprints(identity),
             "seconds": time.monotonic() - started,
             "files": files,
         }
         write_json(partial / RECEIPT, receipt)
+        shutil.rmtree(folder, ignore_errors=True)
 
 
-def rehearse(setup: Setup, say: Say) -> None:
+def rehearse(resolved: ResolvedVariant, say: Say) -> None:
     """Tries the compile's first part on the model's small files, before the weights are fetched."""
-    if setup.model and setup.compile_inputs and all(setup.tool_images.values()):
-        small_files = replace(setup.model, weights=False).fetch(say)
+    if resolved.model and resolved.compile_inputs and all(resolved.tool_images.values()):
+        small_files = replace(resolved.model, weights=False).fetch(say)
         with scratch_dir() as scratch:
             places = Places(small_files.path, scratch)
-            setup.engine.rehearse(setup.variant, places, _tool_runner(setup, places, say))
+            resolved.engine.rehearse(resolved.variant, places, _tool_runner(resolved, places, say))
 
 
-def _tool_runner(setup: Setup, places: Places, say: Say) -> RunTool:
+def _tool_runner(resolved: ResolvedVariant, places: Places, say: Say) -> RunTool:
     def run(tool: str, launch: Launch) -> None:
         write_files(launch, places)
-        task = task_for(setup, launch, places)
+        task = task_for(resolved, launch, places)
         task = replace(task, writable=(places.compiled,) if places.compiled else ())
-        if not setup.engine.compiles_on_gpu():  # nor is it bound to the server's cores and memory
+        if (
+            not resolved.engine.compiles_on_gpu()
+        ):  # nor is it bound to the server's cores and memory
             task = replace(task, gpus=(), cpus=(), memory_limit_gb=None)
-        setup.runtime.require_gpus(setup.tool_images[tool], task)
-        starting = setup.runtime.start(setup.tool_images[tool], task)
-        run_to_end(f"Compiling for {setup.name}", starting, say)
+        resolved.runtime.require_gpus(resolved.tool_images[tool], task)
+        starting = resolved.runtime.start(resolved.tool_images[tool], task)
+        run_to_end(f"Compiling for {resolved.name}", starting, say)
 
     return run

@@ -8,37 +8,38 @@ from pathlib import Path
 
 from enginebench.engines.base import Deployment
 from enginebench.locations import cache_dir
-from enginebench.plan.layout import slug
-from enginebench.plan.setup import Setup
 from enginebench.prepare.tasks import serving
 from enginebench.redaction import Hider
+from enginebench.resolve.names import slug
+from enginebench.resolve.resolved import ResolvedVariant
 from enginebench.runtimes.base import Assignment, Task
 
 PORT = 8000
 
 
-def deploy_command(setup: Setup) -> str | None:
+def deploy_command(resolved: ResolvedVariant) -> str | None:
     """Return the command, or None for a server that enginebench did not start.
 
     A hidden value of `env` is read from the shell by its name, and the command stops if that
     variable is not set. A secret in a flag reads `[hidden]`.
     """
-    variant = setup.variant
-    if variant.kind == "running" or not setup.is_prepared:
+    variant = resolved.variant
+    if variant.kind == "running" or not resolved.is_prepared:
         return None
-    places, launch, task = serving(setup, Path("/tmp", f"enginebench-{slug(setup.name)}"), PORT)
-    deployment, hide = setup.engine.deployment(variant, places, launch), Hider()
+    places, launch, task = serving(
+        resolved, Path("/tmp", f"enginebench-{slug(resolved.name)}"), PORT
+    )
+    deployment, hide = resolved.engine.deployment(variant, places, launch), Hider()
     files = {name: hide(text) for name, text in deployment.files.items()}
     command = hide(task.command)
     if any(str(task.scratch) in word for word in (*command, *task.env.values(), deployment.beside)):
         command = ["sh", "-c", _script(command, Deployment(files, deployment.beside), task.scratch)]
-    is_process = setup.runtime.name == "process"
-    inherited = setup.execution.inherited[setup.name] if is_process else {}
+    inherited = resolved.inherited
     users = inherited | variant.env
     hidden = [name for name, shown in hide(users, "env").items() if shown != users[name]]
     env = inherited | task.env | {name: f"${{{_shell_name(name)}}}" for name in hidden}
-    deployed = replace(task, env=env, readable=_needed_paths(setup, task))
-    words = [*setup.runtime.shell_words(setup.recipe, setup.image, deployed), *command]
+    deployed = replace(task, env=env, readable=_needed_paths(resolved, task))
+    words = [*resolved.runtime.shell_words(resolved.recipe, resolved.image, deployed), *command]
     line = " ".join(map(_word, words))
     if task.gpus and (mhz := variant.settings.lock_clocks_mhz):
         line = f"sudo nvidia-smi -i {','.join(task.gpus)} --lock-gpu-clocks {mhz},{mhz} && {line}"
@@ -60,11 +61,11 @@ def _script(command: list[str], deployment: Deployment, scratch: Path) -> str:
     return f"{'; '.join(steps)}; {beside}exec {shlex.join(command)}"
 
 
-def _needed_paths(setup: Setup, task: Task) -> tuple[Path, ...]:
+def _needed_paths(resolved: ResolvedVariant, task: Task) -> tuple[Path, ...]:
     """A compile is all that a server needs of a checkpoint, where its command names only that."""
     said = " ".join([*task.command, *task.env.values()])
-    is_named = setup.weights is not None and str(setup.weights) in said
-    compiled = [part.compiled_folder for part in setup.parts]
+    is_named = resolved.weights is not None and str(resolved.weights) in said
+    compiled = [part.compiled_folder for part in resolved.parts]
     if is_named or not all(compiled):
         return task.readable
     return tuple(dict.fromkeys(filter(None, compiled)))

@@ -1,24 +1,30 @@
-"""Gets what a variant runs on into the caches, for one that the plan could not foresee."""
+"""Fills the caches for a variant that the plan could not foresee, such as a trial of a search."""
 
-from dataclasses import replace
+from collections.abc import Callable
 
-from enginebench.plan.locks import cache_lock
-from enginebench.plan.setup import Setup
+from enginebench.locks import cache_lock
 from enginebench.prepare.compile import compile_engine
 from enginebench.progress import Progress
+from enginebench.resolve.resolved import ResolvedVariant
 
 
-def provide(setup: Setup, progress: Progress) -> None:
-    """Raises StepError or InputError. `setup` has looked before, so it must not be used after."""
-    if setup.is_prepared:
-        return
+def provide(resolve: Callable[[], ResolvedVariant], progress: Progress) -> ResolvedVariant:
+    """Return the variant, prepared, or raise StepError or InputError.
+
+    `resolve` must look into the caches anew at each call, since each stage adds to them.
+    """
+    if (resolved := resolve()).is_prepared:
+        return resolved
     with cache_lock(progress.line):
-        for part in setup.parts:
-            if part.model:  # first, since its files tell which tools it needs
+        for part in resolved.parts:  # first, since a model's files tell which tools it needs
+            if part.model:
                 part.model.fetch(progress.status)
-            for recipe in filter(None, [part.recipe, *replace(part).tools.values()]):
+        for part in resolve().parts:
+            for recipe in filter(None, [part.recipe, *part.tools.values()]):
                 if not part.runtime.find(recipe):
                     part.runtime.build(recipe, progress.status)
-            if (fresh := replace(part)).compile_inputs and not fresh.compile_receipt():
+        for part in resolve().parts:
+            if part.compile_inputs and not part.compile_receipt():
                 progress.line("  compiling")
-                compile_engine(fresh, progress.status)
+                compile_engine(part, progress.status)
+    return resolve()

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from enginebench.engines.base import Launch, Places
 from enginebench.engines.custom import mentions
 from enginebench.hardware import nvml
-from enginebench.plan.setup import Setup
+from enginebench.resolve.resolved import ResolvedVariant
 from enginebench.runtimes.base import Task
 
 
@@ -19,24 +19,24 @@ class Serving(NamedTuple):
     """`${NAME}` is not filled in yet."""
 
 
-def serving(setup: Setup, scratch: Path, port: int) -> Serving:
-    variant = setup.variant
+def serving(resolved: ResolvedVariant, scratch: Path, port: int) -> Serving:
+    variant = resolved.variant
     is_custom = variant.kind == "custom"
     can_bind_loopback = not is_custom or any(
         mentions(variant, word) for word in ("{host}", "127.0.0.1", "localhost")
     )
-    publish = setup.runtime.must_publish(can_bind_loopback=can_bind_loopback)
-    places = setup.places(scratch, "0.0.0.0" if publish else "127.0.0.1", port)
-    launch = setup.launch(places)
+    publish = resolved.runtime.must_publish(can_bind_loopback=can_bind_loopback)
+    places = resolved.places(scratch, "0.0.0.0" if publish else "127.0.0.1", port)
+    launch = resolved.launch(places)
     readable = (
         path
-        for part in setup.parts
+        for part in resolved.parts
         for path in (*_with_link_targets(part.weights), part.compiled_folder)
     )
     task = replace(
-        task_for(setup, launch, places),
+        task_for(resolved, launch, places),
         readable=tuple(dict.fromkeys(filter(None, readable))),
-        workdir=setup.execution.study_file.parent if is_custom else None,
+        workdir=resolved.study_folder if is_custom else None,
         published_port=port if publish else None,
     )
     return Serving(places, launch, task)
@@ -47,9 +47,9 @@ def write_files(launch: Launch, places: Places) -> None:
         (places.scratch / name).write_text(text)
 
 
-def task_for(setup: Setup, launch: Launch, places: Places) -> Task:
-    settings = setup.variant.settings
-    gpus = [gpu["uuid"] or str(gpu["index"]) for gpu in setup.gpus] if settings.gpus else []
+def task_for(resolved: ResolvedVariant, launch: Launch, places: Places) -> Task:
+    settings = resolved.variant.settings
+    gpus = [gpu["uuid"] or str(gpu["index"]) for gpu in resolved.gpus] if settings.gpus else []
     # WSL2 hands a container every GPU, whichever it asks for.
     is_a_choice = 0 < len(gpus) < len(nvml.gpus())
     chosen = {"CUDA_VISIBLE_DEVICES": ",".join(gpus)} if is_a_choice else {}

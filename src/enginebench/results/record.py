@@ -9,6 +9,7 @@ from enginebench.errors import FailureKind
 from enginebench.hardware.machine import Machine
 from enginebench.hardware.nvml import GpuFacts
 from enginebench.models.shape import Shape
+from enginebench.results.spec import StoredSpec
 from enginebench.runtimes.base import Image
 
 HIT_SPEED_UP = 2
@@ -98,6 +99,8 @@ class Record(Observed):
     identity: dict[str, str] = {}
     """A short hash of each part of the key."""
     variant: str = ""
+    spec: StoredSpec | None = None
+    """What the run was asked to do. None in the records of an older enginebench."""
     planned_runs: int | None = None
     """How many runs the study was to have then; 0 for `auto`."""
     is_local: bool = True

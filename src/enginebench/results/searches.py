@@ -1,12 +1,11 @@
 """A finished search: what it tried and what it picked. Its trials' raw runs are in trials/."""
 
-from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
 from pydantic import ValidationError
 
-from enginebench.disk import read_json, write_json
+from enginebench.disk import digest, read_json, write_json
 from enginebench.results.record import Stored
 from enginebench.study.sweeps import Choice, LeftOut
 
@@ -28,6 +27,8 @@ class Trial(Stored):
     e2e_ms: float | None = None
     seconds: float = 0
     folder: str | None = None
+    is_retried: bool = False
+    """It failed, perhaps for a passing reason, so the next command tries it again."""
 
 
 class Outcome(Stored):
@@ -48,18 +49,32 @@ class Outcome(Stored):
     dropped_count: int
 
 
+def read_outcome(path: Path) -> Outcome | None:
+    """Return None for a file that is cut short or altered. An older release wrote no checksum."""
+    document = read_json(path) or {}
+    stated = document.pop("checksum", None)
+    try:
+        return Outcome.model_validate(document) if stated in (None, digest(document)) else None
+    except ValidationError:
+        return None
+
+
 class Searches:
     def __init__(self, study_folder: Path) -> None:
         self._root = study_folder / TRIALS / "searches"
 
     def add(self, outcome: Outcome) -> None:
         stamp = outcome.finished.partition("+")[0].replace(":", "")
-        write_json(self._root / f"{outcome.key}-{stamp}.json", outcome.model_dump(mode="json"))
+        document = outcome.model_dump(mode="json")
+        path = self._root / f"{outcome.key}-{stamp}.json"
+        write_json(path, document | {"checksum": digest(document)})
 
-    def found(self, key: str = "*") -> list[Outcome]:
-        """Oldest first. One that is damaged is made again from its trials."""
-        outcomes = []
-        for path in self._root.glob(f"{key}-*.json"):
-            with suppress(ValidationError):
-                outcomes.append(Outcome.model_validate(read_json(path)))
+    def newest(self, keys: list[str]) -> Path | None:
+        """Return the file of the last search under any of these keys, whole or not."""
+        paths = (path for key in keys for path in self._root.glob(f"{key}-*.json"))
+        return max(paths, key=lambda path: path.name.partition("-")[2], default=None)
+
+    def found(self) -> list[Outcome]:
+        """Return every outcome that is whole, oldest first."""
+        outcomes = filter(None, map(read_outcome, self._root.glob("*.json")))
         return sorted(outcomes, key=lambda outcome: outcome.finished)

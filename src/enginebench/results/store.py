@@ -72,6 +72,11 @@ def seal(folder: Path, record: Record) -> None:
     write_json(folder / RECORD, document | {"checksum": _checksum(document)})
 
 
+def on_unedited_files(attempts: list[Measurement], invocation_id: str) -> list[Measurement]:
+    """Drop runs during which a watched file changed, unless this invocation made them."""
+    return [a for a in attempts if not a.record.changed_files or a.record.sitting == invocation_id]
+
+
 @dataclass
 class Coverage:
     """How much of one run of one variant is stored."""

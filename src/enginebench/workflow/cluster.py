@@ -18,8 +18,8 @@ from typing import Any
 from enginebench.disk import digest
 from enginebench.errors import InputError
 from enginebench.plan import estimates
-from enginebench.plan.execution import Execution, begin
 from enginebench.plan.jobs import Plan
+from enginebench.resolve.execution import Execution, begin
 from enginebench.study.source import read_source
 from enginebench.workflow.study import exit_on_error
 
@@ -83,8 +83,11 @@ class ClusterWorkflow:
         jobs, protocol = plan.jobs(), plan.study.protocol
         seconds = sum(job.seconds for job in jobs)
         if protocol.runs == "auto":  # it may go on to its cap, or to its budget
-            cells = plan.cells_by_key(plan.cell_keys)
-            block_s = sum(estimates.run_s(setup, cells, []) for setup in plan.setups.values())
+            cells = plan.resolved.cells_by_key(plan.resolved.cell_keys)
+            block_s = sum(
+                estimates.run_s(plan.study, resolved, cells, [])
+                for resolved in plan.variants.values()
+            )
             budget_s = 60 * (protocol.budget_minutes or math.inf)
             seconds += min(protocol.max_runs * block_s, budget_s / _TIME_MARGIN)
         return math.ceil(_TIME_MARGIN * seconds / 60) + _SPARE_MINUTES

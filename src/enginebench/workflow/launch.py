@@ -13,38 +13,40 @@ from rich.console import Console
 from rich.text import Text
 
 from enginebench.locations import bundled
-from enginebench.plan.execution import Execution
 from enginebench.printable import plain
 from enginebench.progress import ERROR, LINE, STATUS
 from enginebench.redaction import Redactor
+from enginebench.resolve.execution import Execution
 from enginebench.runtimes.diagnosis import failure_with_log
 from enginebench.runtimes.ownership import stop_signals
+from enginebench.workflow.handover import FROM_THE_COMMAND, hand_over
 from enginebench.workflow.passed_on import from_within
 
-FROM_THE_COMMAND = "ENGINEBENCH_STUDY_NOW"
-"""The variable in which `enginebench run` hands the execution to the Snakefile."""
 _STATUS_INTERVAL_IN_A_LOG_S = 20
 _RESUME = "Finished work is kept; the same command goes on from here."
 
 
 def run_study(execution: Execution, extra: list[str]) -> int:
     execution.folder.mkdir(parents=True, exist_ok=True)
-    execution.hand_over(FROM_THE_COMMAND)
     command = [] if execution.draws else ["summary.json"]
     command += ["--snakefile", str(bundled("Snakefile")), "--directory", str(execution.folder)]
     command += ["--workflow-profile", str(bundled("workflow", "profiles", "default"))]
-    try:
-        return run_snakemake(command, from_within(execution.folder, extra))
-    finally:
-        del os.environ[FROM_THE_COMMAND]
+    handed = hand_over(execution, FROM_THE_COMMAND)
+    return run_snakemake(command, from_within(execution.folder, extra), env=os.environ | handed)
 
 
-def run_snakemake(arguments: list[str], extra: list[str], stop_with: int = signal.SIGTERM) -> int:
+def run_snakemake(
+    arguments: list[str],
+    extra: list[str],
+    stop_with: int = signal.SIGTERM,
+    env: dict[str, str] | None = None,
+) -> int:
     """With extra arguments, the user is talking to Snakemake, and sees all that it says."""
     received: list[int] = []
     # In a session of its own, so that every signal takes the one path below.
     child = subprocess.Popen(
         [sys.executable, "-P", "-m", "enginebench.workflow.child", *arguments, *extra],
+        env=env,
         stdin=subprocess.DEVNULL,
         stdout=None if extra else subprocess.DEVNULL,
         stderr=subprocess.PIPE,

@@ -12,26 +12,28 @@ from enginebench.analyse.stopping import Decision, decide
 from enginebench.analyse.summarise import summarise
 from enginebench.disk import read_json, write_json
 from enginebench.errors import FailureKind, StepError
+from enginebench.locks import cache_lock
 from enginebench.measure.answers import AnswerRun
 from enginebench.measure.leftovers import clear_leftovers
 from enginebench.measure.run import ServerRun
-from enginebench.measure.tuner import Tuner
 from enginebench.plan import format1
-from enginebench.plan.execution import Execution, remeasure_note
-from enginebench.plan.jobs import Job, Plan
-from enginebench.plan.locks import cache_lock
+from enginebench.plan.job import PREPARING, SERVING, Job
+from enginebench.plan.jobs import Plan
+from enginebench.plan.lock import write_lock
 from enginebench.plan.manifest import manifest_of, unfinished
-from enginebench.plan.setup import Setup
+from enginebench.plan.preflight import check_machine, check_study
+from enginebench.plan.readiness import image_problem
+from enginebench.plan.receipts import Receipt
 from enginebench.prepare.compile import compile_engine, rehearse
 from enginebench.prepare.deploy import deploy_command
-from enginebench.prepare.preflight import check_machine, check_study
 from enginebench.prepare.provide import provide
-from enginebench.prepare.readiness import image_problem
 from enginebench.progress import Progress
 from enginebench.report.files import read_summary, write_page, write_plots, write_summary
+from enginebench.resolve.execution import Execution, remeasure_note
+from enginebench.resolve.resolved import ResolvedVariant
 from enginebench.results.folder import open_results, with_runs
 from enginebench.results.manifest import UNFINISHED, Manifest
-from enginebench.workflow.receipts import Receipt, receipt_of
+from enginebench.search.tuner import Tuner
 
 
 class Steps:
@@ -52,104 +54,120 @@ class Steps:
     def preflight(self) -> None:
         """Once, before the first job with work to do, unless `enginebench run` has seen to it."""
         execution, note = self._execution, self._execution.work / "checked.json"
-        is_checked = execution.is_from_command or read_json(note) == {"sitting": execution.sitting}
-        if self._job.variants and self._job.reason and not is_checked:
+        is_checked = execution.is_from_command or read_json(note) == {
+            "sitting": execution.invocation_id
+        }
+        if self._job.rule in (*PREPARING, *SERVING) and self._job.reason and not is_checked:
             check_study(self.plan)
             check_machine(self.plan, self._progress.line)
-            write_json(note, {"sitting": execution.sitting})
+            write_json(note, {"sitting": execution.invocation_id})
             self.plan = Plan(execution)
 
     def image(self) -> None:
         self._prepare(FailureKind.IMAGE, self._build)
 
-    def _build(self, setup: Setup) -> None:
+    def _build(self, resolved: ResolvedVariant) -> None:
         recipe = self._job.recipe
         assert recipe
-        is_on_path = recipe.program and setup.runtime.name == "process"
-        if (self._is_forced and not is_on_path) or not setup.runtime.find(recipe):
+        is_on_path = recipe.program and resolved.runtime.name == "process"
+        if (self._is_forced and not is_on_path) or not resolved.runtime.find(recipe):
             clear_leftovers(self._progress.line)
-            setup.runtime.build(recipe, self._progress.status)
-        if recipe == setup.recipe and (problem := image_problem(setup)):
+            resolved.runtime.build(recipe, self._progress.status)
+        built = self._job.made_for(Plan(self._execution).variants)
+        if recipe == built.recipe and (problem := image_problem(built)):
             raise StepError(problem)
 
     def model(self) -> None:
         self._prepare(FailureKind.MODEL, self._fetch)
 
-    def _fetch(self, setup: Setup) -> None:
-        assert setup.model
-        parts = (part for name in self._job.variants for part in self.plan.setups[name].parts)
-        users = [part for part in parts if part.model == setup.model]
-        if not setup.model.find() and all(
-            user.tools.keys() == setup.tools.keys() for user in users
+    def _fetch(self, resolved: ResolvedVariant) -> None:
+        assert resolved.model
+        parts = (part for name in self._job.variants for part in self.plan.variants[name].parts)
+        users = [part for part in parts if part.model == resolved.model]
+        if not resolved.model.find() and all(
+            user.tools.keys() == resolved.tools.keys() for user in users
         ):
-            rehearse(setup, self._progress.status)
-        setup.model.fetch(self._progress.status)
+            rehearse(resolved, self._progress.status)
+        resolved.model.fetch(self._progress.status)
 
     def compile(self) -> None:
         self._prepare(FailureKind.COMPILE, self._compile)
 
-    def _compile(self, setup: Setup) -> None:
-        if self._is_forced or not setup.compile_receipt():
+    def _compile(self, resolved: ResolvedVariant) -> None:
+        if self._is_forced or not resolved.compile_receipt():
             clear_leftovers(self._progress.line)
-            compile_engine(setup, self._progress.status)
+            compile_engine(resolved, self._progress.status)
 
     def tune(self) -> None:
         self._prepare(FailureKind.SEARCH, self._search)
 
-    def _search(self, setup: Setup) -> None:
-        tuning = self.plan.tunings[setup.name]
-        if self._is_forced or not tuning.outcome:
+    def _search(self, resolved: ResolvedVariant) -> None:
+        name = resolved.name
+        if self._is_forced or self.plan.status.unfinished_search(name):
             clear_leftovers(self._progress.line)
-            Tuner(tuning, self._progress, anew=self._is_forced).search()
-        provide(Plan(self._execution).setups[setup.name], self._progress)
+            Tuner(self.plan.tunings[name], self._progress, anew=self._is_forced).search()
+        provide(lambda: Plan(self._execution).variants[name], self._progress)
 
-    def _prepare(self, kind: FailureKind, action: Callable[[Setup], None]) -> None:
+    def _prepare(self, kind: FailureKind, action: Callable[[ResolvedVariant], None]) -> None:
         """A failure goes into the receipt, unless it leaves no variant to measure."""
         job, failure = self._job, self._failed_need()
         try:
             if not failure:
                 # A search takes hours, and holds the lock only while it fills the cache.
                 with nullcontext() if job.rule == "tune" else cache_lock(self._progress.line):
-                    action(self.plan.setup_for(job))
+                    action(job.made_for(self.plan.variants))
         except StepError as error:
-            if set(job.variants) == set(self.plan.setups) and not self._execution.is_smoke:
+            if set(job.variants) == set(self.plan.variants) and not self._execution.is_smoke:
                 raise
             failure = StepError(self._execution.redactor()(str(error)), kind)
             self._progress.line(
                 f"  {failure}\n  The study goes on without {', '.join(job.variants)}."
             )
-        receipt = Receipt.of_failure(failure) if failure else receipt_of(Plan(self._execution), job)
-        write_json(self._output, receipt.model_dump(mode="json"))
+        if failure:
+            write_json(self._output, Receipt.of_failure(failure).model_dump(mode="json"))
+        else:
+            write_json(self._output, Plan(self._execution).status.receipt(job))
 
     def _failed_need(self) -> StepError | None:
         receipts = (Receipt.read(self._folder / need.outputs[0]) for need in self._job.needs)
         failed = next((receipt for receipt in receipts if receipt and receipt.failure), None)
         return StepError(str(failed.error), failed.failure) if failed and failed.failure else None
 
+    def resolve(self) -> None:
+        write_json(self._output, self.plan.status.receipt(self._job))
+
+    def lock(self) -> None:
+        write_lock(self.plan, self._output)
+
     def measure(self) -> None:
         plan, variant, run = self.plan, self._job.variants[0], self._job.number
-        keys = plan.cell_keys if self._is_forced else plan.coverage(variant, run).missing
+        keys = (
+            plan.resolved.cell_keys
+            if self._is_forced
+            else plan.status.coverage(variant, run).missing
+        )
         if keys:
             clear_leftovers(self._progress.line)
             write_json(self._folder / UNFINISHED, unfinished(plan).model_dump(mode="json"))
-            server_run = ServerRun(plan, variant, run, plan.cells_by_key(keys), self._progress)
-            server_run.measure(self._failed_need())
-            plan.look_again()
+            spec = plan.resolved.run_spec(variant, run, keys)
+            ServerRun(spec, self._progress).measure(self._failed_need())
+            plan.status.reload()
         elif self._job.reason:
             self._progress.line("  the stored run still holds")
-        if former := plan.former_keys.get(variant):
-            format1.claim(plan.setups[variant], former, plan.keys[variant])
-        write_json(self._output, plan.pointer(variant, run).model_dump())
+        if former := plan.status.former_keys.get(variant):
+            format1.claim(self._execution, former, plan.resolved.keys[variant])
+        write_json(self._output, plan.status.receipt(self._job))
 
     def quality(self) -> None:
         plan, variant, run = self.plan, self._job.variants[0], self._job.number
-        if self._is_forced or plan.answered(variant, run).missing:
+        if self._is_forced or plan.status.answered(variant, run).missing:
             clear_leftovers(self._progress.line)
-            AnswerRun(plan, variant, run, self._progress).measure(self._failed_need())
-            plan.look_again()
+            spec = plan.resolved.answer_spec(variant, run)
+            AnswerRun(spec, self._progress).measure(self._failed_need())
+            plan.status.reload()
         elif self._job.reason:
             self._progress.line("  the stored answers still hold")
-        write_json(self._output, plan.answer_pointer(variant, run).model_dump())
+        write_json(self._output, plan.status.receipt(self._job))
 
     def block(self) -> None:
         decision = Decision("fixed", [], "")
@@ -160,27 +178,31 @@ class Steps:
         write_json(self._output, asdict(decision))
 
     def _manifest(self) -> Manifest:
-        block = self.plan.last_known_block
-        stopped_because = self.plan.written_decision(block).stopped_because
+        block = self.plan.status.last_known_block
+        stopped_because = self.plan.status.written_decision(block).stopped_because
         assert stopped_because
         return manifest_of(self.plan, block, stopped_because)
 
     def manifest(self) -> None:
         manifest, redact = self._manifest(), self._execution.redactor()
         manifest.deploy_commands = {
-            name: redact(deploy_command(setup)) if self.plan.identities[name] else None
-            for name, setup in self.plan.setups.items()
+            name: redact.own_text(deploy_command(resolved))
+            if self.plan.resolved.identities[name]
+            else None
+            for name, resolved in self.plan.variants.items()
         }
         write_json(self._output, manifest.model_dump(mode="json"))
         (self._folder / UNFINISHED).unlink(missing_ok=True)
-        is_answered = not any(self.plan.answered(*run).missing for run in self.plan.answer_starts)
+        is_answered = not any(
+            self.plan.status.answered(*run).missing for run in self.plan.status.answer_starts
+        )
         if is_answered and all(entry.cells for entry in manifest.measurements):
             remeasure_note(self._folder).unlink(missing_ok=True)
         elif since := self._execution.since:  # older runs must not stand in for failed ones
             write_json(remeasure_note(self._folder), {"since": since, "finished": True})
 
     def analyse(self) -> None:
-        # What is from before must not stand beside newer figures if the later steps do not run.
+        # An old page or plot must not stand beside newer figures if the later steps do not run.
         (self._folder / "report.html").unlink(missing_ok=True)
         if not self._execution.draws and self.plan.derived_job("plot").reason:
             shutil.rmtree(self._folder / "plots", ignore_errors=True)

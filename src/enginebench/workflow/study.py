@@ -1,6 +1,7 @@
-"""What the rules in workflow/rules ask of a study: their files, their params, and their work."""
+"""What the rules in workflow/rules ask of a study: their files, their order and their work."""
 
 import os
+import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -10,20 +11,21 @@ from pathlib import Path
 from typing import Any
 
 from snakemake.exceptions import WorkflowError
-from snakemake.settings.enums import RerunTrigger
 
 from enginebench.disk import digest, write_json
 from enginebench.errors import EnginebenchError, explain_os_error
-from enginebench.plan.execution import Execution, begin, measuring_anew, remeasure_note
-from enginebench.plan.jobs import BOOK_KEEPING, NEW_RUNS, SERVING, Job, Plan
-from enginebench.plan.layout import OUTPUTS, slug
-from enginebench.plan.locks import machine_lock
+from enginebench.locks import machine_lock
+from enginebench.plan.job import BOOK_KEEPING, SERVING, Job
+from enginebench.plan.jobs import Plan
+from enginebench.plan.layout import OUTPUTS
+from enginebench.plan.status import NEW_RUNS
 from enginebench.progress import ERROR
+from enginebench.resolve.execution import Execution, begin, measuring_anew, remeasure_note
+from enginebench.resolve.names import slug
 from enginebench.workflow import worker
 from enginebench.workflow.config import source_of
 from enginebench.workflow.forking import warm_up
-from enginebench.workflow.launch import FROM_THE_COMMAND
-from enginebench.workflow.staleness import Staleness
+from enginebench.workflow.handover import FROM_THE_COMMAND, hand_over, take_over
 
 Inputs = Callable[[Any], list[str]]
 _FIRST, _ANSWERS = 1_000_000, 100_000
@@ -59,9 +61,9 @@ class StudyWorkflow:
         workflow = self._workflow
         # Snakemake reads the Snakefile again for a job that it starts as a process.
         if self._variable in os.environ and not workflow.is_main_process:
-            return Execution.take_over(self._variable)
+            return take_over(self._variable)
         if FROM_THE_COMMAND in os.environ:
-            return Execution.take_over(FROM_THE_COMMAND)
+            return take_over(FROM_THE_COMMAND)
         source = source_of(config, workflow.overwrite_configfiles, workflow.config_settings.config)
         return begin(source, Path(config.get("results", "results")))
 
@@ -70,12 +72,26 @@ class StudyWorkflow:
         """Snakemake tells what it is to force only after it has read the Snakefile."""
         execution = self._begun
         if self._workflow.is_main_process:
-            forced = _forced(self._workflow.dag_settings)
-            if _names_rule(forced, "measure"):
+            rules, files = self._forced()
+            if "measure" in rules:
                 execution = measuring_anew(execution)
-            execution = execution.model_copy(update={"forced": forced})
-            execution.hand_over(self._variable)
+            execution = execution.model_copy(update={"forced_rules": rules, "forced_files": files})
+            os.environ.update(hand_over(execution, self._variable))
         return execution
+
+    def _forced(self) -> tuple[list[str], list[str]]:
+        """Return our rules, and the files, that the user told Snakemake to make anew.
+
+        A workflow that uses ours as a module renames the rules, so each is known by its output.
+        """
+        workflow, settings = self._workflow, self._workflow.dag_settings
+        if settings.forceall:
+            return list(OUTPUTS), []
+        names = {*settings.forcerun, *(settings.targets if settings.forcetargets else ())}
+        rules = [workflow.get_rule(name) for name in names if workflow.is_rule(name)]
+        patterns = {re.sub(r"(\{\w+),.*?\}", r"\1}", str(o)) for rule in rules for o in rule.output}
+        files = [os.path.relpath(name) for name in names if not workflow.is_rule(name)]
+        return [rule for rule in OUTPUTS if self.outputs(rule)[0] in patterns], sorted(files)
 
     @cached_property
     def _plan(self) -> Plan:
@@ -88,9 +104,8 @@ class StudyWorkflow:
             return {job.outputs[0]: job for job in self._plan.jobs()}
 
     @cached_property
-    def _staleness(self) -> Staleness:
-        triggers = self._workflow.dag_settings.rerun_triggers
-        return Staleness(self._plan, watches_params=RerunTrigger.PARAMS in triggers)
+    def _first_open_block(self) -> int:
+        return self._plan.status.first_open_block(list(self._jobs.values()))
 
     def at(self, *parts: str) -> str:
         return str(self._folder.joinpath(*parts))
@@ -99,7 +114,7 @@ class StudyWorkflow:
         return [self.at(path) for path in OUTPUTS[rule] if path.startswith(within)]
 
     def _job(self, rule: str, wildcards: Any) -> Job:
-        """Those past the first undecided block are made when Snakemake comes to them."""
+        """Return a job. One past the first undecided block is made when Snakemake asks for it."""
         output = OUTPUTS[rule][0].format(**wildcards)
         if output not in self._jobs and rule == "measure" and wildcards["variant"] in self._names:
             self._jobs[output] = self._plan.run_job(
@@ -116,29 +131,36 @@ class StudyWorkflow:
     def _files(self, jobs: list[Job]) -> list[str]:
         return [self.at(job.outputs[0]) for job in jobs]
 
-    def params(self, rule: str) -> Callable[[Any], dict[str, Any]]:
-        return lambda wildcards: self._job(rule, wildcards).params
-
     def why(self, rule: str) -> Inputs:
-        """The note by which a job runs for a change that Snakemake cannot see."""
+        """Name the file that is new while a job is stale. No other signal reaches Snakemake."""
 
         def note(wildcards: Any) -> list[str]:
             job = self._job(rule, wildcards)
             if job.outputs[0] not in self._noted and self._workflow.is_main_process:
                 self._noted.add(job.outputs[0])
                 with exit_on_error():
-                    reason = self._staleness.update(job)
-                if reason not in (None, NEW_RUNS) and not self._execution.is_from_command:
+                    reason = self._plan.status.signal(job)
+                is_news = reason not in (None, NEW_RUNS) and rule not in ("resolve", "lock")
+                if is_news and not self._execution.is_from_command:
                     _say(f"{job.label}: {reason}")
-            return [os.path.relpath(self._staleness.note(job))]
+            return [os.path.relpath(self._plan.status.why_file(job))]
 
         return note
 
     def needs(self, rule: str, kind: str) -> Inputs:
-        """The receipts of one kind that a compile or a run is made from."""
+        """Name the receipts of one kind that a job is made from."""
         return lambda wildcards: self._files(
             [job for job in self._job(rule, wildcards).needs if job.rule == kind]
         )
+
+    def resolved_variant(self, rule: str) -> Inputs:
+        """Name the file that says what a run's variant runs on."""
+        return lambda wildcards: self._files(
+            [self._plan.resolving[self._job(rule, wildcards).variants[0]]]
+        )
+
+    def resolved_variants(self, _: Any) -> list[str]:
+        return self._files([job for job in self._jobs.values() if job.rule == "resolve"])
 
     def priority(self, rule: str) -> Callable[[Any], int]:
         """Puts the jobs in the plan's order, so that nothing is built between two runs."""
@@ -148,7 +170,7 @@ class StudyWorkflow:
             if rule == "block":
                 return _FIRST
             if rule == "measure" and not self._execution.is_smoke:
-                place = self._plan.block(job.number).index((job.variants[0], job.number))
+                place = self._plan.status.block(job.number).index((job.variants[0], job.number))
                 return _FIRST // 2 - job.number * len(self._names) - place
             # The answers come last, so that their prompts are in no cache while a run is timed.
             return (_FIRST if rule != "quality" else _ANSWERS) - self._places[job.outputs[0]]
@@ -164,17 +186,17 @@ class StudyWorkflow:
 
     def runs_up_to_block(self, checkpoint: Callable[[], Any]) -> Inputs:
         def pointers(wildcards: Any) -> list[str]:
-            for block in range(self._plan.first_look, int(wildcards.block)):
+            for block in range(self._first_open_block, int(wildcards.block)):
                 checkpoint().get(block=block)
             return self._pointers(int(wildcards.block))
 
         return pointers
 
     def _pointers(self, block: int) -> list[str]:
-        return self._files([self._run_job(run) for run in self._plan.runs_up_to(block)])
+        return self._files([self._run_job(run) for run in self._plan.status.runs_up_to(block)])
 
     def searches(self, _: Any) -> list[str]:
-        """Every run waits for every search, so that all are made side by side."""
+        """Every variant waits for every search, so that all are measured side by side."""
         return self._files([job for job in self._plan.preparing if job.rule == "tune"])
 
     def answers(self, _: Any) -> list[str]:
@@ -184,26 +206,25 @@ class StudyWorkflow:
         """Follows the checkpoints, block by block, to the one that says stop."""
 
         def pointers(_: Any) -> list[str]:
-            block = self._plan.first_look
+            block = self._first_open_block
             while True:
                 decision = checkpoint().get(block=block).output[0]
-                if self._plan.written_decision(block).stopped_because:
+                if self._plan.status.written_decision(block).stopped_because:
                     return [*self._pointers(block), str(decision)]
                 block += 1
 
         return pointers
 
     def run(self, rule: str, wildcards: Any, log: Any) -> None:
-        job, forced = self._job(rule, wildcards), self._execution.forced
+        job, execution = self._job(rule, wildcards), self._execution
         # To force every run is to measure anew, which goes on where it was if it is interrupted.
-        is_forced = self.at(job.outputs[0]) in forced or (
-            rule != "measure" and _names_rule(forced, rule)
+        is_forced = self.at(job.outputs[0]) in execution.forced_files or (
+            rule != "measure" and rule in execution.forced_rules
         )
         heading = self._heading(job)
-        by = self._staleness.snakemake_folder
         if self._execution.since and rule in SERVING:
             write_json(remeasure_note(self._execution.folder), {"since": self._execution.since})
-        if worker.run_apart(self._execution, job, heading, Path(str(log)), by, is_forced):
+        if worker.run_apart(self._execution, job, heading, Path(str(log)), is_forced):
             raise WorkflowError(f"The {rule} step did not finish.")
 
     def _heading(self, job: Job) -> str:
@@ -230,14 +251,3 @@ class StudyWorkflow:
         if status := show_results(self._execution.folder):
             sys.stdout.flush()
             os._exit(status)
-
-
-def _forced(settings: Any) -> list[str]:
-    """Rules and files that the user told Snakemake to make anew; `*` for all."""
-    targets = settings.targets if settings.forcetargets else ()
-    return ["*"] if settings.forceall else sorted({*settings.forcerun, *targets})
-
-
-def _names_rule(forced: list[str], rule: str) -> bool:
-    """A workflow that uses ours as a module puts a prefix before each name."""
-    return any(name == "*" or name.endswith(rule) for name in forced)

@@ -8,22 +8,19 @@ import time
 from pathlib import Path
 from typing import Any
 
-from enginebench.disk import digest
 from enginebench.errors import EnginebenchError, explain_os_error
-from enginebench.plan.execution import Execution
-from enginebench.plan.jobs import PREPARING, SERVING, Job
-from enginebench.plan.locks import machine_lock
+from enginebench.locks import machine_lock
+from enginebench.plan.job import DERIVED, Job
 from enginebench.progress import Progress
+from enginebench.resolve.execution import Execution
 from enginebench.runtimes.ownership import is_gone, stop_signals
 from enginebench.workflow.forking import CONTEXT, warm_up
 
 
-def run_apart(
-    execution: Execution, job: Job, heading: str, log: Path, by: str, is_forced: bool
-) -> int:
-    """Returns its exit status."""
+def run_apart(execution: Execution, job: Job, heading: str, log: Path, is_forced: bool) -> int:
+    """Run the job's step in a new process, and return the exit status."""
     warm_up()
-    process = CONTEXT.Process(target=_main, args=(execution, job, heading, log, by, is_forced))
+    process = CONTEXT.Process(target=_main, args=(execution, job, heading, log, is_forced))
     process.start()
     process.join()
     return process.exitcode or 0
@@ -35,7 +32,7 @@ def _main(execution: Execution, *arguments: Any) -> None:
 
 
 def run_here(
-    execution: Execution, job: Job, heading: str, log: Path | None, by: str, is_forced: bool
+    execution: Execution, job: Job, heading: str, log: Path | None, is_forced: bool
 ) -> int:
     from enginebench.workflow.steps import Steps
 
@@ -46,10 +43,8 @@ def run_here(
             steps = Steps(execution, job, progress, is_forced=is_forced)
             steps.preflight()
             getattr(steps, job.rule)()
-        plan = steps.plan
-        is_derived = job.rule not in (*PREPARING, *SERVING)
-        wanted = plan.wanted(job.rule, job.number or plan.last_known_block) if is_derived else ""
-        plan.ledger.note(job.outputs, wanted, by, digest(job.params))
+        if job.rule in DERIVED:
+            steps.plan.status.note_derived(job)
     except KeyboardInterrupt:
         return 130
     except EnginebenchError as error:

@@ -17,10 +17,11 @@ from enginebench.hardware.cpu import usable_cores
 from enginebench.hardware.machine import this_machine
 from enginebench.locations import cache_dir
 from enginebench.models.shape import Shape
-from enginebench.plan.fit import memory_need, shape_if_known
 from enginebench.plan.jobs import Plan
-from enginebench.plan.setup import Setup
+from enginebench.resolve.fit import memory_need, shape_if_known
+from enginebench.resolve.resolved import ResolvedVariant
 from enginebench.runtimes.docker import DockerRuntime
+from enginebench.study.schema import Hardware
 
 NO_DRIVER = "No NVIDIA driver was found (libnvidia-ml does not load)."
 FIRST_DRIVER = {(12, 0): 525, (12, 8): 570, (13, 0): 580, (13, 2): 595, (13, 4): 615}
@@ -37,31 +38,31 @@ class Readiness(NamedTuple):
 
 def equipment(plan: Plan) -> Iterator[Readiness]:
     """What can be told with no network: GPUs, driver, runtime and cores."""
-    for setup in plan.setups.values():
-        if setup.variant.kind != "running":
-            yield from _gpus(setup)
-            yield from _card(setup)
-            yield from _runtime(setup)
+    for resolved in plan.variants.values():
+        if resolved.variant.kind != "running":
+            yield from _gpus(resolved)
+            yield from _card(resolved, plan.study.hardware)
+            yield from _runtime(resolved)
 
 
 def room(plan: Plan) -> Iterator[Readiness]:
     """Memory and disk, by the sizes of the models. It may ask the hub for those."""
-    for setup in plan.setups.values():
-        if setup.variant.kind != "built-in":
+    for resolved in plan.variants.values():
+        if resolved.variant.kind != "built-in":
             continue
-        shape = shape_if_known(setup.model)
-        yield from _gpu_memory(setup, shape)
+        shape = shape_if_known(resolved.model)
+        yield from _gpu_memory(resolved, shape)
         if shape:
-            yield from _memory(setup, shape)
-            for gpu in setup.gpus[:1]:
+            yield from _memory(resolved, shape)
+            for gpu in resolved.gpus[:1]:
                 capability = float(gpu["compute_capability"] or 0)
-                doubts = setup.engine.doubts(setup.variant, shape, capability)
-                yield from (Readiness("gpu", "warn", f"{setup.name}: {text}") for text in doubts)
+                doubts = resolved.engine.doubts(resolved.variant, shape, capability)
+                yield from (Readiness("gpu", "warn", f"{resolved.name}: {text}") for text in doubts)
     yield from _disks(plan)
 
 
-def _gpus(setup: Setup) -> Iterator[Readiness]:
-    wanted, machine = setup.variant.settings.gpus, this_machine()
+def _gpus(resolved: ResolvedVariant) -> Iterator[Readiness]:
+    wanted, machine = resolved.variant.settings.gpus, this_machine()
     if not wanted:
         return
     if not machine["driver"]:
@@ -69,91 +70,93 @@ def _gpus(setup: Setup) -> Iterator[Readiness]:
         yield Readiness("driver", "fail", f"{NO_DRIVER} {fix}")
     elif max(wanted) >= len(machine["gpus"]):
         seen = f"only {len(machine['gpus'])} can be seen"
-        yield Readiness("gpu", "fail", f"{setup.name} needs GPU {max(wanted)}, and {seen}.")
+        yield Readiness("gpu", "fail", f"{resolved.name} needs GPU {max(wanted)}, and {seen}.")
     else:
-        yield _driver(setup, machine["driver"])
+        yield _driver(resolved, machine["driver"])
 
 
-def _card(setup: Setup) -> Iterator[Readiness]:
+def _card(resolved: ResolvedVariant, hardware: Hardware) -> Iterator[Readiness]:
     """A custom command that names no `gpus` may not use this machine's, so that only warns."""
-    hardware = setup.execution.study.hardware
-    for name in other_cards(hardware, [gpu["name"] for gpu in setup.gpus])[:1]:
+    for name in other_cards(hardware, [gpu["name"] for gpu in resolved.gpus])[:1]:
         message = (
             f"The study says `hardware: {hardware.name}`, but this machine's card is the {name}, "
             "so its figures would be checked against the wrong peaks. Set `hardware: auto`, or "
             "state peak_tflops and bandwidth_gb_s."
         )
-        yield Readiness("hardware", "fail" if setup.variant.settings.gpus else "warn", message)
+        yield Readiness("hardware", "fail" if resolved.variant.settings.gpus else "warn", message)
 
 
-def _driver(setup: Setup, driver: str) -> Readiness:
-    if problem := image_problem(setup):
+def _driver(resolved: ResolvedVariant, driver: str) -> Readiness:
+    if problem := image_problem(resolved):
         return Readiness("driver", "fail", problem)
-    cuda = setup.engine.least_cuda(setup.variant)
+    cuda = resolved.engine.least_cuda(resolved.variant)
     if not (cuda and driver[:1].isdigit()):
         return Readiness("driver", "pass", f"NVIDIA driver {driver}.")
     least = FIRST_DRIVER.get((cuda[0], 0), 0)
-    if _is_held_to_the_minor_version(setup):
+    if _is_held_to_the_minor_version(resolved):
         least = FIRST_DRIVER.get(cuda, least)
-    own_least = setup.engine.least_driver(setup.variant) or 0
+    own_least = resolved.engine.least_driver(resolved.variant) or 0
     reason = "" if own_least > least else f", which is built on CUDA {cuda[0]}.{cuda[1]}"
     least = max(least, own_least)
     if int(driver.split(".")[0]) >= least:
         return Readiness("driver", "pass", f"NVIDIA driver {driver} runs CUDA {cuda[0]}.{cuda[1]}.")
-    has_cuda_tags = setup.variant.engine in ("vllm", "sglang")
+    has_cuda_tags = resolved.variant.engine in ("vllm", "sglang")
     other = "a `version` for an older CUDA, such as one that ends in -cu129"
     message = (
-        f"NVIDIA driver {driver} is too old for {setup.variant.engine} {setup.variant.version}"
+        f"NVIDIA driver {driver} is too old for {resolved.variant.engine} "
+        f"{resolved.variant.version}"
         f"{reason}. Install driver {least} or later, or choose "
         f"{other if has_cuda_tags else 'an older `version`'}."
     )
-    is_the_makers = not (setup.variant.base_image or setup.variant.build)
+    is_the_makers = not (resolved.variant.base_image or resolved.variant.build)
     return Readiness("driver", "fail" if is_the_makers else "warn", message)
 
 
-def _is_held_to_the_minor_version(setup: Setup) -> bool:
+def _is_held_to_the_minor_version(resolved: ResolvedVariant) -> bool:
     """Docker's NVIDIA hook excepts data-centre and workstation cards from that, but no GeForce."""
-    is_waived = "NVIDIA_DISABLE_REQUIRE" in setup.variant.env
-    is_geforce = any("GeForce" in gpu["name"] for gpu in setup.gpus)
-    return setup.runtime.name == "docker" and is_geforce and not is_waived
+    is_waived = "NVIDIA_DISABLE_REQUIRE" in resolved.variant.env
+    is_geforce = any("GeForce" in gpu["name"] for gpu in resolved.gpus)
+    return resolved.runtime.name == "docker" and is_geforce and not is_waived
 
 
-def image_problem(setup: Setup) -> str | None:
+def image_problem(resolved: ResolvedVariant) -> str | None:
     """Why the driver cannot run the variant's image, by what the image itself asks for."""
-    asked = re.search(r"cuda>=(\d+)\.(\d+)", (setup.image and setup.image.requires) or "")
-    if not (asked and setup.variant.settings.gpus and (offered := nvml.cuda_version())):
+    asked = re.search(r"cuda>=(\d+)\.(\d+)", (resolved.image and resolved.image.requires) or "")
+    if not (asked and resolved.variant.settings.gpus and (offered := nvml.cuda_version())):
         return None
     needed = int(asked[1]), int(asked[2])
-    if offered >= (needed if _is_held_to_the_minor_version(setup) else (needed[0], 0)):
+    if offered >= (needed if _is_held_to_the_minor_version(resolved) else (needed[0], 0)):
         return None
     return (
-        f"The image of {setup.name} needs CUDA {asked[1]}.{asked[2]}, and NVIDIA driver "
+        f"The image of {resolved.name} needs CUDA {asked[1]}.{asked[2]}, and NVIDIA driver "
         f"{this_machine()['driver']} runs {offered[0]}.{offered[1]}. Update the driver, or choose "
         "an older `version`."
     )
 
 
-def _runtime(setup: Setup) -> Iterator[Readiness]:
-    settings, runtime, recipe = setup.variant.settings, setup.runtime, setup.recipe
+def _runtime(resolved: ResolvedVariant) -> Iterator[Readiness]:
+    settings, runtime, recipe = resolved.variant.settings, resolved.runtime, resolved.recipe
     problem = runtime.problem(needs_gpu=bool(settings.gpus))
-    if runtime.name == "process" and recipe and recipe.program and not setup.image:
+    if runtime.name == "process" and recipe and recipe.program and not resolved.image:
         problem = f"`{recipe.program}` is not on PATH. Install {recipe.engine}, or use Docker."
     yield Readiness(
         "runtime", "fail" if problem else "pass", problem or f"{runtime.name} is ready."
     )
     if absent := set(settings.cpus or ()) - set(usable_cores()):
-        message = f"{setup.name} asks for core {min(absent)}. Choose `cpus` from {usable_cores()}."
+        message = (
+            f"{resolved.name} asks for core {min(absent)}. Choose `cpus` from {usable_cores()}."
+        )
         yield Readiness("cpu", "fail", message)
 
 
-def _memory(setup: Setup, shape: Shape) -> Iterator[Readiness]:
-    need, limit_gb = memory_need(setup.variant, shape), setup.variant.settings.memory_limit_gb
+def _memory(resolved: ResolvedVariant, shape: Shape) -> Iterator[Readiness]:
+    need, limit_gb = memory_need(resolved.variant, shape), resolved.variant.settings.memory_limit_gb
     has = psutil.virtual_memory().total + psutil.swap_memory().total
-    needs = {"serve": 0 if setup.variant.settings.gpus else need.weight_bytes + need.kv_bytes}
-    if setup.compile_inputs and not setup.compile_receipt():
-        needs["compile"] = setup.engine.compile_needs(setup.variant, shape).memory_bytes
+    needs = {"serve": 0 if resolved.variant.settings.gpus else need.weight_bytes + need.kv_bytes}
+    if resolved.compile_inputs and not resolved.compile_receipt():
+        needs["compile"] = resolved.engine.compile_needs(resolved.variant, shape).memory_bytes
     doing, size = max(needs.items(), key=lambda item: item[1])
-    fact = f"{setup.name} needs about {size / 1e9:.1f} GB of memory to {doing}"
+    fact = f"{resolved.name} needs about {size / 1e9:.1f} GB of memory to {doing}"
     if size > has:
         fix = "Add memory or swap; under WSL2, raise `memory` and `swap` in .wslconfig."
         yield Readiness("memory", "warn", f"{fact}, and there are {has / 1e9:.0f} with swap. {fix}")
@@ -163,24 +166,24 @@ def _memory(setup: Setup, shape: Shape) -> Iterator[Readiness]:
         yield Readiness("memory", "pass", f"{fact}, of {has / 1e9:.0f}.")
 
 
-def _gpu_memory(setup: Setup, shape: Shape | None) -> Iterator[Readiness]:
+def _gpu_memory(resolved: ResolvedVariant, shape: Shape | None) -> Iterator[Readiness]:
     """This only warns: the memory may be held by a study that this one is about to wait for."""
     used_mib = {gpu.index: gpu.sample()["memory_used_mib"] or 0 for gpu in nvml.gpus()}
     cards = [
         (total - used_mib[gpu["index"]] * 2**20, total)
-        for gpu in setup.gpus
+        for gpu in resolved.gpus
         if (total := gpu["memory_bytes"])
     ]
     if not cards:
         return
     close = "Close what else uses it, such as a desktop."
-    need_bytes = memory_need(setup.variant, shape).total_bytes if shape else 0
+    need_bytes = memory_need(resolved.variant, shape).total_bytes if shape else 0
     all_free = sum(free for free, _ in cards)
     fact = (
-        f"{setup.name} needs about {need_bytes / 2**30:.1f} GiB on the GPU, where "
+        f"{resolved.name} needs about {need_bytes / 2**30:.1f} GiB on the GPU, where "
         f"{all_free / 2**30:.1f} are free."
     )
-    fraction = setup.engine.demanded_memory_fraction(setup.variant) or 0
+    fraction = resolved.engine.demanded_memory_fraction(resolved.variant) or 0
     free, total = min(cards, key=lambda card: card[0] / card[1])
     if need_bytes > all_free:
         yield Readiness("gpu-memory", "warn", f"{fact} {close}")
@@ -188,9 +191,9 @@ def _gpu_memory(setup: Setup, shape: Shape | None) -> Iterator[Readiness]:
         fitting = math.floor(100 * (free - _CUDA_CONTEXT_BYTES) / total) / 100
         is_enough = fitting * total * len(cards) > need_bytes
         message = (
-            f"{setup.name} will not start: with gpu_memory_fraction {fraction:g}, "
-            f"{setup.variant.engine} demands {fraction * total / 2**30:.1f} GiB on the GPU, where "
-            f"{free / 2**30:.1f} are free. {close}"
+            f"{resolved.name} will not start: with gpu_memory_fraction {fraction:g}, "
+            f"{resolved.variant.engine} demands {fraction * total / 2**30:.1f} GiB on the GPU, "
+            f"where {free / 2**30:.1f} are free. {close}"
         )
         advice = f" Or set gpu_memory_fraction to {fitting:g}." if is_enough else ""
         yield Readiness("gpu-memory", "warn", message + advice)
@@ -208,24 +211,24 @@ def _disks(plan: Plan) -> Iterator[Readiness]:
     guessed: list[tuple[Path, float]] = []
     scratch_bytes = 0.0
     for job in (job for job in plan.preparing if job.reason):
-        setup = plan.setup_for(job)
+        resolved = job.made_for(plan.variants)
         if job.recipe:
             size = _MAKERS_IMAGE_BYTES if job.recipe.program else _OUR_IMAGE_BYTES
-            guessed.append((_image_folder(setup), size))
+            guessed.append((_image_folder(resolved), size))
         elif job.rule == "tune":
-            for needs in _compiles_of_a_search(plan, setup):
+            for needs in _compiles_of_a_search(plan, resolved):
                 counted.append((cache_dir(), needs.kept_bytes))
                 scratch_bytes = max(scratch_bytes, needs.scratch_bytes)
-        elif not (setup.model and (shape := shape_if_known(setup.model))):
+        elif not (resolved.model and (shape := shape_if_known(resolved.model))):
             continue
         elif job.rule == "compile":
-            needs = setup.engine.compile_needs(setup.variant, shape)
+            needs = resolved.engine.compile_needs(resolved.variant, shape)
             counted.append((cache_dir(), needs.kept_bytes))
             scratch_bytes = max(scratch_bytes, needs.scratch_bytes)
         elif (
             job.rule == "model"
-            and setup.model.weights
-            and (folder := setup.model.download_folder())
+            and resolved.model.weights
+            and (folder := resolved.model.download_folder())
         ):
             counted.append((folder, shape.weight_bytes))
     counted.append((cache_dir(), scratch_bytes))
@@ -247,11 +250,13 @@ def _disks(plan: Plan) -> Iterator[Readiness]:
             yield Readiness("disk", "fail" if sure > free else "warn", f"{message} {fix}")
 
 
-def _compiles_of_a_search(plan: Plan, setup: Setup) -> list[Needs]:
+def _compiles_of_a_search(plan: Plan, resolved: ResolvedVariant) -> list[Needs]:
     """Return the needs of the largest compiles that the trials can reach. Every one is kept."""
-    tuning = plan.tunings[setup.name]
+    tuning = plan.tunings[resolved.name]
     if tuning.outcome:  # only the pick is compiled again
-        due = [part for part in setup.parts if part.compile_inputs and not part.compile_receipt()]
+        due = [
+            part for part in resolved.parts if part.compile_inputs and not part.compile_receipt()
+        ]
     else:
         due = tuning.due_compiles
     shapes = {model: shape_if_known(model) for model in {part.model for part in due}}
@@ -263,8 +268,8 @@ def _compiles_of_a_search(plan: Plan, setup: Setup) -> list[Needs]:
     return sorted(needs, key=lambda one: -one.kept_bytes)[: tuning.most_trials]
 
 
-def _image_folder(setup: Setup) -> Path:
-    runtime = setup.runtime
+def _image_folder(resolved: ResolvedVariant) -> Path:
+    runtime = resolved.runtime
     if isinstance(runtime, DockerRuntime) and not runtime.problem():
         return Path(runtime.info["DockerRootDir"])
     return cache_dir()

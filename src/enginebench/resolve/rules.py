@@ -11,8 +11,8 @@ from enginebench.errors import suggest
 from enginebench.hardware.catalogue import hardware_problem
 from enginebench.models.library import ModelSource
 from enginebench.models.shape import Shape
-from enginebench.plan.fit import misfits, past_the_memory, shape_if_known
-from enginebench.study.paths import url_problem, user_path
+from enginebench.resolve.fit import misfits, past_the_memory, shape_if_known
+from enginebench.study.paths import image_problem, url_problem, user_path
 from enginebench.study.schema import Settings, Study, Variant
 from enginebench.study.source import Keys, Problem
 from enginebench.study.workload import Workload
@@ -92,6 +92,9 @@ def _variant_problems(variant: Variant, runtime: str) -> Iterator[tuple[Keys, st
         for key in ("image", "base_image", "build"):
             if getattr(variant, key) and runtime == "process":
                 yield (key,), "`runtime: process` runs no images. Remove one or the other."
+        for key in ("image", "base_image") if runtime != "process" else ():
+            if message := image_problem(getattr(variant, key), runtime):
+                yield (key,), message
         if variant.build and not Path(variant.build, "Dockerfile").is_file():
             yield ("build",), missing_file(Path(variant.build, "Dockerfile"))
 

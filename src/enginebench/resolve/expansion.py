@@ -15,8 +15,8 @@ from enginebench.engines import engine_named
 from enginebench.engines.base import APPLIED_BY_US
 from enginebench.engines.custom import mentions
 from enginebench.errors import suggest
-from enginebench.plan.rules import refusal
-from enginebench.plan.variants import OWN_KEYS, in_study, is_placeholder, resolved, with_choice
+from enginebench.resolve.rules import refusal
+from enginebench.resolve.variants import OWN_KEYS, in_study, is_placeholder, resolved, with_choice
 from enginebench.study.messages import problems_in
 from enginebench.study.schema import MAX_VARIANTS, Comparison, Objective, Settings, Study, Variant
 from enginebench.study.source import Keys, Problem

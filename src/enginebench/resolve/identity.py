@@ -7,16 +7,17 @@ user measure again, which is why a test pins some.
 
 import os
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from enginebench.disk import digest
 from enginebench.hardware.machine import this_machine
-from enginebench.plan.execution import Execution
-from enginebench.plan.setup import Setup
 from enginebench.redaction import is_credential
+from enginebench.resolve.execution import Execution
+from enginebench.resolve.resolved import ResolvedVariant
+from enginebench.study.schema import Protocol
 from enginebench.study.workload import Cell
 from enginebench.variables import references
 from enginebench.workloads.questions import shipped_identity
@@ -34,72 +35,100 @@ _UNSAID |= {"turns": 1, "distribution": "uniform", "min": 1, "stop": "exact"}
 _UNSAID |= {"attainment_pct": 90, "over": "concurrency", "precision_pct": 5}
 
 
-def stated(setup: Setup) -> dict[str, Any]:
-    """The study's own words, less those that another part of the identity stands for."""
-    variant = setup.variant
+def stated(
+    resolved: ResolvedVariant, is_omitted: Callable[[str], bool] = is_credential
+) -> dict[str, Any]:
+    """Return the variant's settings, without those hashed elsewhere, such as the model.
+
+    A variable or header for which `is_omitted` holds is left out too.
+    """
+    variant = resolved.variant
     apart = {"settings", "env", "headers", "watch"}
     words = variant.model_dump(exclude_defaults=True, exclude=_NOT_IN_IDENTITY | apart)
     for key in ("env", "headers"):
         values = {
-            name: [value, *(os.environ.get(r) for r in references(value) if not is_credential(r))]
+            name: [value, *(os.environ.get(r) for r in references(value) if not is_omitted(r))]
             for name, value in getattr(variant, key).items()
-            if not is_credential(name)
+            if not is_omitted(name)
         }
         words |= {key: values} if values else {}
     settings = variant.settings.given()
-    if setup.draft:
+    if resolved.draft:
         del settings["speculation"]["model"]
     return words | settings
 
 
-def surroundings(setup: Setup) -> dict[str, Any]:
+def surroundings(resolved: ResolvedVariant) -> dict[str, Any]:
     machine = this_machine()
     return {
-        "runtime": None if setup.variant.kind == "running" else setup.runtime.name,
+        "runtime": None if resolved.variant.kind == "running" else resolved.runtime_name,
         "machine": {key: value for key, value in machine.items() if key not in ("driver", "gpus")},
-        "driver": machine["driver"] if setup.gpus else None,
-        "GPU": [[gpu["name"], gpu["uuid"]] for gpu in setup.gpus],
+        "driver": machine["driver"] if resolved.gpus else None,
+        "GPU": [[gpu["name"], gpu["uuid"]] for gpu in resolved.gpus],
     }
 
 
-def configuration(setup: Setup) -> dict[str, Any]:
-    """The part of the identity that is known before anything is built."""
-    execution, parts = setup.execution, stated(setup) | surroundings(setup)
-    is_process = parts["runtime"] == "process"
-    return parts | {
-        "method": METHOD,
-        "watched files": [execution.contents[path] for path in execution.watched[setup.name]],
-        "inherited environment": execution.inherited[setup.name] if is_process else {},
-    }
+def configuration(resolved: ResolvedVariant) -> dict[str, Any]:
+    """Return the part of the identity that is known before anything is built."""
+    return (
+        stated(resolved)
+        | surroundings(resolved)
+        | {
+            "method": METHOD,
+            "watched files": list(resolved.watched.values()),
+            "inherited environment": resolved.inherited,
+        }
+    )
 
 
-def materials(setup: Setup) -> dict[str, Any] | None:
-    """The part that is known only once the images are built and the weights are here."""
-    is_uncompilable = setup.compile_inputs and not setup.compile_identity
+def materials(resolved: ResolvedVariant) -> dict[str, Any] | None:
+    """Return the part of the identity that is known once the images and weights are here."""
+    is_uncompilable = resolved.compile_inputs and not resolved.compile_identity
     if (
-        (setup.recipe and not setup.image)
-        or (setup.model and not setup.checkpoint)
+        (resolved.recipe and not resolved.image)
+        or (resolved.model and not resolved.checkpoint)
         or is_uncompilable
     ):
         return None
-    draft = setup.draft and materials(setup.draft)
-    if setup.draft and not draft:
+    draft = resolved.draft and materials(resolved.draft)
+    if resolved.draft and not draft:
         return None
     return ({"draft model": draft} if draft else {}) | {
-        "image content": setup.image and setup.image.content,
-        "weights": setup.checkpoint.content if setup.checkpoint else setup.variant.model,
-        "compile": setup.compile_inputs and digest(setup.compile_identity),
+        "image content": resolved.image and resolved.image.content,
+        "weights": resolved.checkpoint.content if resolved.checkpoint else resolved.variant.model,
+        "compile": resolved.compile_inputs and digest(resolved.compile_identity),
     }
 
 
-def identity(setup: Setup) -> dict[str, Any] | None:
-    if (found := materials(setup)) is None:
+def identity(resolved: ResolvedVariant) -> dict[str, Any] | None:
+    if (found := materials(resolved)) is None:
         return None
     launch = None
-    if setup.variant.kind == "built-in":  # a custom command is among the study's own words
-        shape = setup.shape if setup.engine.launch_reads_shape else None
-        launch = asdict(setup.engine.launch(setup.variant, setup.anywhere, shape))
-    return configuration(setup) | found | {"start command": launch}
+    if resolved.variant.kind == "built-in":  # a custom command is among the study's own words
+        shape = resolved.shape if resolved.engine.launch_reads_shape else None
+        launch = asdict(resolved.engine.launch(resolved.variant, resolved.placeholder_paths, shape))
+    return configuration(resolved) | found | {"start command": launch}
+
+
+def by_account(keys: dict[str, str], variants: dict[str, ResolvedVariant]) -> dict[str, str]:
+    """Tell apart the `url` variants that differ only in their credentials.
+
+    A credential is no part of a key, so that a new one measures nothing. But two accounts on one
+    server may be served differently, and each must keep its own runs whatever it is named.
+    """
+
+    def account(name: str) -> str:
+        variant = variants[name].variant
+        headers = {key: value for key, value in variant.headers.items() if is_credential(key)}
+        return digest([variant.api_key_env, headers])[:6] if variant.url else ""
+
+    accounts: dict[str, set[str]] = {}
+    for name, key in keys.items():
+        accounts.setdefault(key, set()).add(account(name))
+    return {
+        name: f"{key}-{account(name)}" if len(accounts[key]) > 1 else key
+        for name, key in keys.items()
+    }
 
 
 def numbered(keys: dict[str, str]) -> dict[str, str]:
@@ -144,13 +173,21 @@ def corrections(execution: Execution, cell: Cell) -> dict[str, str]:
     return found
 
 
-def cell_key(execution: Execution, cell: Cell, corrected: Iterable[str]) -> str:
-    protocol, workload = execution.study.protocol, cell.workload
+def cell_key(
+    execution: Execution,
+    cell: Cell,
+    corrected: Iterable[str],
+    protocol: Protocol | None = None,
+    *,
+    is_first_reader: bool = False,
+) -> str:
+    """`is_first_reader` gives the key from before files of prompts were read as they are now."""
+    protocol, workload = protocol or execution.study.protocol, cell.workload
     # Without a search, targets only judge what was measured.
     unused = {"concurrency", "rate"} | ({"steady"} if workload.search else {"slo"})
     said = _said(workload.model_dump(exclude=unused))
     said |= {key: execution.contents[Path(path)] for key, path in workload.files.items()}
-    said |= {"reader": _PROMPT_READER} if workload.prompts else {}
+    said |= {"reader": _PROMPT_READER} if workload.prompts and not is_first_reader else {}
     said |= dict.fromkeys(corrected, True)
     rounds = [protocol.warmup_rounds, protocol.rounds, protocol.seed]
     return digest([said, cell.concurrency, cell.rate, rounds])

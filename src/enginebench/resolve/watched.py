@@ -5,7 +5,7 @@ import os
 import re
 import shutil
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -144,6 +144,23 @@ def _imported(tree: ast.AST) -> Iterator[str]:
             yield from (alias.name.partition(".")[0] for alias in node.names)
         elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
             yield node.module.partition(".")[0]
+
+
+def local_models(variants: Iterable[Variant]) -> list[Path]:
+    holders = (holder for v in variants for holder in (v, v.settings.speculation) if holder)
+    return [Path(h.model) for h in holders if h.model and ModelSource(h.model).is_local]
+
+
+def contents_of(
+    models: list[Path], paths: list[Path], skipped: tuple[Path, ...]
+) -> dict[Path, str]:
+    """Hash each path. A path that is among `models` gets its checkpoint's fingerprint."""
+
+    def content(path: Path) -> str:
+        checkpoint = path in models and ModelSource(str(path)).find()
+        return checkpoint.content if checkpoint else content_of(path, skipped)
+
+    return {path: content(path) for path in dict.fromkeys(paths)}
 
 
 def content_of(path: Path, skipped: tuple[Path, ...] = ()) -> str:

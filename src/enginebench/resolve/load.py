@@ -7,9 +7,9 @@ from typing import Any
 from pydantic import ValidationError
 
 from enginebench.errors import InputError
-from enginebench.plan.expansion import Expansion
-from enginebench.plan.rules import broken_rules
 from enginebench.redaction import Redactor, secrets_in
+from enginebench.resolve.expansion import Expansion
+from enginebench.resolve.rules import broken_rules
 from enginebench.study.messages import problems_in
 from enginebench.study.paths import locate_model, user_path
 from enginebench.study.schema import Study

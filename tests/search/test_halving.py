@@ -1,7 +1,7 @@
 import pytest
 
 from benchmarks.tuning import confirmed_among_equals, smooth, unrelated
-from enginebench.analyse.halving import Score, Search
+from enginebench.search.halving import Score, Search
 from enginebench.study.sweeps import combinations
 
 

@@ -1,10 +1,6 @@
 """One execution of a study: what was decided when it began, handed to each of its steps."""
 
-import base64
-import os
 import uuid
-import zlib
-from collections.abc import Iterable
 from pathlib import Path
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -12,14 +8,19 @@ from pydantic import BaseModel, ConfigDict, Field
 from enginebench.disk import now, read_json
 from enginebench.engines import engine_of
 from enginebench.locations import cache_dir
-from enginebench.models.library import ModelSource
-from enginebench.plan.load import load_expanded
-from enginebench.plan.variants import resolved, with_choice
-from enginebench.plan.watched import content_of, inherited_variables, watched_files
 from enginebench.redaction import Hider, Redactor
+from enginebench.resolve.load import load_expanded
+from enginebench.resolve.variants import resolved, with_choice
+from enginebench.resolve.watched import (
+    contents_of,
+    inherited_variables,
+    local_models,
+    watched_files,
+)
 from enginebench.runtimes import runtime_named
 from enginebench.runtimes.context import context_digest
 from enginebench.runtimes.ownership import this_process
+from enginebench.study.paths import is_image_file
 from enginebench.study.schema import Study, Variant
 from enginebench.study.shown import shown_text
 from enginebench.study.source import Source
@@ -55,13 +56,12 @@ class Execution(BaseModel):
     is_from_command: bool = False
     """`enginebench run` has checked the machine, holds the lock, and prints the results."""
     is_smoke: bool = False
-    is_trial: bool = False
-    """One short run of a search."""
     draws: bool = True
     """Whether the plots and the page are wanted."""
-    forced: list[str] = []
-    """Rules and files that Snakemake was told to make anew."""
-    sitting: str = Field(default_factory=lambda: uuid.uuid4().hex[:12])
+    forced_rules: list[str] = []
+    """Our rules that Snakemake was told to run anew, without any prefix of a module."""
+    forced_files: list[str] = []
+    invocation_id: str = Field(default_factory=lambda: uuid.uuid4().hex[:12])
     owner: str = Field(default_factory=this_process)
 
     @property
@@ -71,7 +71,7 @@ class Execution(BaseModel):
     @property
     def written_to(self) -> tuple[Path, ...]:
         """Folders that change as a study runs, so that no build or watch may hold them."""
-        return _written_to(self.folder.parent if self.is_smoke or self.is_trial else self.folder)
+        return _written_to(self.folder.parent if self.is_smoke else self.folder)
 
     def tuned(self, name: str, choice: Choice) -> Variant:
         chosen = with_choice(self.sweeps.spaces[name].base, choice)
@@ -85,33 +85,31 @@ class Execution(BaseModel):
         public = hider(self.model_dump(mode="json", include={"study", "sweeps"}))
         return Redactor(hider.found, f"{public} {self.runtime}")
 
-    def edited(self, variant: str, sent: list[Path]) -> list[Path]:
-        """Files of this variant, or of what it is sent, that are not as the study found them."""
-        paths = [*self.watched[variant], *sent]
-        models = _local_models([self.study.variants[variant]])
-        paths += models
-        present = _contents(models, paths, self.written_to)
-        return [path for path in paths if present[path] != self.contents[path]]
-
-    def hand_over(self, name: str) -> None:
-        """Put this into an environment variable, for the processes that follow.
-
-        A file would do too, but a study may hold secrets.
-        """
-        os.environ[name] = base64.b64encode(zlib.compress(self.model_dump_json().encode())).decode()
-
-    @classmethod
-    def take_over(cls, name: str) -> "Execution":
-        return cls.model_validate_json(zlib.decompress(base64.b64decode(os.environ[name])))
-
 
 def remeasure_note(folder: Path) -> Path:
     return folder / ".work" / "remeasure.json"
 
 
 def begin(source: Source, results: Path) -> Execution:
-    expansion, study_file = load_expanded(source), source.path.resolve()
-    study, sweeps = expansion.study, expansion.sweeps
+    expansion = load_expanded(source)
+    return begin_expanded(
+        expansion.study,
+        results,
+        study_file=source.path,
+        text=source.text,
+        shown_text=shown_text(source.data),
+        sweeps=expansion.sweeps,
+    )
+
+
+def begin_expanded(
+    study: Study, results: Path, *, study_file: Path, text: str, shown_text: str, sweeps: Sweeps
+) -> Execution:
+    """Begin a study whose variants have every default filled in, and whose paths are absolute.
+
+    Only the variants in `sweeps.spaces` are tuned. `text` is the YAML that messages point into.
+    """
+    study_file = study_file.resolve()
     folder = results.expanduser().resolve() / study.name
     runtime, runtime_note = _runtime(study)
     variants, skipped = study.variants, _written_to(folder)
@@ -127,16 +125,16 @@ def begin(source: Source, results: Path) -> Execution:
         for name, own in forms.items()
     }
     paths = [path for own in watched.values() for path in own]
-    models = _local_models(variant for own in forms.values() for variant in own)
+    models = local_models(variant for own in forms.values() for variant in own)
     paths += [*workload_files(study), *quality_files(study), *models]
-    contents = _contents(models, paths, skipped)
+    contents = contents_of(models, paths, skipped)
     builds = {Path(variant.build) for variant in variants.values() if variant.build}
     prompt_files = {Path(w.prompts) for w in study.workloads.values() if w.prompts}
-    return Execution(
+    execution = Execution(
         study=study,
         sweeps=sweeps,
-        text=source.text,
-        shown_text=shown_text(source.data),
+        text=text,
+        shown_text=shown_text,
         study_file=study_file,
         folder=folder,
         runtime=runtime,
@@ -153,10 +151,12 @@ def begin(source: Source, results: Path) -> Execution:
         ],
         since=(read_json(remeasure_note(folder)) or {}).get("since", ""),
     )
+    # Other processes get it as JSON, which turns a default of 0 into 0.0. All must hash the same.
+    return Execution.model_validate_json(execution.model_dump_json())
 
 
 def measuring_anew(execution: Execution) -> Execution:
-    """One in which earlier runs do not count. If that was interrupted, it goes on from there."""
+    """Return an execution in which earlier runs do not count. An interrupted one is resumed."""
     note = read_json(remeasure_note(execution.folder)) or {"finished": True}
     return execution.model_copy(update={"since": now()}) if note.get("finished") else execution
 
@@ -173,23 +173,12 @@ def quality_files(study: Study) -> list[Path]:
     return [Path(study.quality.prompts)] if study.quality and study.quality.prompts else []
 
 
-def _local_models(variants: Iterable[Variant]) -> list[Path]:
-    holders = (holder for v in variants for holder in (v, v.settings.speculation) if holder)
-    return [Path(h.model) for h in holders if h.model and ModelSource(h.model).is_local]
-
-
-def _contents(models: list[Path], paths: list[Path], skipped: tuple[Path, ...]) -> dict[Path, str]:
-    def content(path: Path) -> str:
-        checkpoint = path in models and ModelSource(str(path)).find()
-        return checkpoint.content if checkpoint else content_of(path, skipped)
-
-    return {path: content(path) for path in dict.fromkeys(paths)}
-
-
 def _runtime(study: Study) -> tuple[str, str | None]:
     if study.runtime != "auto":
         return study.runtime, None
     started = [variant for variant in study.variants.values() if variant.kind != "running"]
+    if any(is_image_file(v.image) or is_image_file(v.base_image) for v in started):
+        return "apptainer", None
     recipes = [engine_of(v).recipe(v) for v in started if v.kind == "built-in"]
     needs_a_makers_image = any(recipe and recipe.program for recipe in recipes)
     if needs_a_makers_image or any(v.image or v.build or v.base_image for v in started):

@@ -8,11 +8,11 @@ from enginebench.client.workers import allow_connections
 from enginebench.errors import InputError, StepError
 from enginebench.models.library import ModelSource
 from enginebench.models.shape import Shape, UnknownShape
-from enginebench.plan.fit import misfits
 from enginebench.plan.jobs import Plan
 from enginebench.plan.lengths import overlong_prompts
-from enginebench.plan.setup import Setup
-from enginebench.prepare.readiness import Readiness, equipment, room
+from enginebench.plan.readiness import Readiness, equipment, room
+from enginebench.resolve.fit import misfits
+from enginebench.resolve.resolved import ResolvedVariant
 from enginebench.runtimes.base import Say
 from enginebench.study.schema import Settings, Study
 from enginebench.study.source import Keys, Problem, parse_source
@@ -24,14 +24,18 @@ from enginebench.workloads.traces import check_trace
 
 def check_study(plan: Plan) -> None:
     """What can be told from the study and the files here. Uses no network."""
-    problems = [p for setup in plan.setups.values() for p in _variant_problems(setup, online=False)]
+    problems = [
+        p
+        for resolved in plan.variants.values()
+        for p in _variant_problems(plan.study, resolved, online=False)
+    ]
     _raise_for(plan, [*problems, *_file_problems(plan)])
 
 
 def check_machine(plan: Plan, say: Say) -> None:
     """Stops for what the machine lacks and then for what the hub does, and warns of the rest."""
     _raise_for_lacks(plan, list(equipment(plan)))
-    allow_connections(max(cell.concurrency or 1 for cell in plan.cells))
+    allow_connections(max(cell.concurrency or 1 for cell in plan.study.cells))
     check_models(plan)
     findings = list(room(Plan(plan.execution)))
     _raise_for_lacks(plan, findings)
@@ -45,8 +49,8 @@ def head_warnings(plan: Plan) -> Iterator[str]:
 
     Such a head is not refused, because the served model checks every token that the head drafts.
     """
-    for setup in plan.setups.values():
-        head = setup.draft
+    for resolved in plan.variants.values():
+        head = resolved.draft
         if not (head and head.is_head and head.model):
             continue
         if head.shape:
@@ -54,18 +58,22 @@ def head_warnings(plan: Plan) -> Iterator[str]:
         else:
             config = ModelSource(head.model.name, weights=False).config() or {}
             positions = config.get("max_position_embeddings")
-        context = setup.variant.settings.context_length or 0
+        context = resolved.variant.settings.context_length or 0
         if isinstance(positions, int) and positions < context:
             yield (
-                f"{setup.name}: the EAGLE-3 head {head.model.name} states {positions:,} positions, "
-                f"and context_length is {context:,}. In a request that is longer than the head's "
-                "limit, it may draft badly or not at all."
+                f"{resolved.name}: the EAGLE-3 head {head.model.name} states {positions:,} "
+                f"positions, and context_length is {context:,}. In a request that is longer than "
+                "the head's limit, it may draft badly or not at all."
             )
 
 
 def check_models(plan: Plan) -> None:
     """Asks the hub. It fetches a model's small files at most."""
-    problems = [p for setup in plan.setups.values() for p in _variant_problems(setup, online=True)]
+    problems = [
+        p
+        for resolved in plan.variants.values()
+        for p in _variant_problems(plan.study, resolved, online=True)
+    ]
     _raise_for(plan, problems)
 
 
@@ -82,17 +90,19 @@ def _raise_for(plan: Plan, problems: list[Problem]) -> None:
         raise parse_source(execution.study_file, execution.text).error(written)
 
 
-def _variant_problems(setup: Setup, *, online: bool) -> Iterator[Problem]:
-    variant, study = setup.variant, setup.execution.study
-    here: Keys = ("variants", setup.name)
+def _variant_problems(
+    study: Study, resolved: ResolvedVariant, *, online: bool
+) -> Iterator[Problem]:
+    variant = resolved.variant
+    here: Keys = ("variants", resolved.name)
     model_keys: Keys = ("model",) if variant.model == study.model else (*here, "model")
-    if setup.instead:
+    if resolved.is_draft:
         model_keys = (*here, "settings", "speculation")
     shape = None
     try:
-        if setup.model and (online or setup.model.is_local):
-            setup.model.check()
-        shape = _shape(setup, online=online)
+        if resolved.model and (online or resolved.model.is_local):
+            resolved.model.check()
+        shape = _shape(resolved, online=online)
     except InputError as error:
         yield Problem(model_keys, str(error))
         return
@@ -104,26 +114,26 @@ def _variant_problems(setup: Setup, *, online: bool) -> Iterator[Problem]:
                 variable(variant.api_key_env)
         except InputError as error:
             yield Problem(here, str(error))
-    if variant.kind == "running" or setup.is_head:  # a head is not served by itself
+    if variant.kind == "running" or resolved.is_head:  # a head is not served by itself
         return
     for key, message in misfits(variant, shape, study.hardware):
-        is_setting = key in Settings.model_fields and not setup.instead
+        is_setting = key in Settings.model_fields and not resolved.is_draft
         yield Problem(
             (*here, "settings", key) if is_setting else model_keys if key else here, message
         )
-    if setup.draft:
-        yield from _variant_problems(setup.draft, online=online)
+    if resolved.draft:
+        yield from _variant_problems(study, resolved.draft, online=online)
 
 
-def _shape(setup: Setup, *, online: bool) -> Shape | None:
-    if not setup.model or setup.variant.kind != "built-in":
+def _shape(resolved: ResolvedVariant, *, online: bool) -> Shape | None:
+    if not resolved.model or resolved.variant.kind != "built-in":
         return None
     try:
-        return setup.model.shape() if online or setup.model.is_local else setup.shape
+        return resolved.model.shape() if online or resolved.model.is_local else resolved.shape
     except UnknownShape:  # it runs all the same, with no roofline
         return None
     except InputError:
-        if setup.model.is_local:
+        if resolved.model.is_local:
             raise
         return None  # a GGUF file that is not here yet
 
@@ -151,7 +161,7 @@ def _file_problems(plan: Plan) -> Iterator[Problem]:
     contexts = [v.settings.context_length for v in plan.study.variants.values()]
     context = min(filter(None, contexts), default=None)
     yield from _question_problems(plan.study)
-    yield from overlong_prompts(plan.study, list(plan.setups.values()))
+    yield from overlong_prompts(plan.study, list(plan.variants.values()))
     for name, workload in plan.study.workloads.items():
         keys = ("workloads", name, "trace" if workload.trace else "prompts")
         try:

@@ -1,8 +1,9 @@
 """A study cut down to the least that shows whether each variant works."""
 
 from enginebench.disk import now
-from enginebench.plan.execution import Execution
-from enginebench.plan.setup import Setup, setups
+from enginebench.resolve.execution import Execution
+from enginebench.resolve.resolved import ResolvedVariant
+from enginebench.resolve.resolver import Resolver
 from enginebench.study.workload import Workload
 
 _REQUESTS = {"input_tokens": 96, "output_tokens": 8, "concurrency": 2}
@@ -10,9 +11,10 @@ _REQUESTS = {"input_tokens": 96, "output_tokens": 8, "concurrency": 2}
 
 def smoke_of(execution: Execution) -> Execution:
     """It has a folder of its own, so that its runs never count. The caches are the study's."""
-    study, own = execution.study, setups(execution)
+    study, resolver = execution.study, Resolver(execution)
     untuned = {space.untuned for space in execution.sweeps.spaces.values()}
-    names = sorted((n for n in own if n not in untuned), key=lambda name: _compiling_s(own[name]))
+    names = [name for name in study.variants if name not in untuned]
+    names.sort(key=lambda name: _compiling_s(resolver.resolve(name)))
     workloads = {
         workload.route: Workload.model_validate(
             _REQUESTS | workload.model_dump(include={"route", "body", "stop"})
@@ -34,6 +36,6 @@ def smoke_of(execution: Execution) -> Execution:
     return execution.model_copy(update=apart | whole)
 
 
-def _compiling_s(setup: Setup) -> float:
-    is_due = setup.compile_inputs and not setup.compile_receipt()
-    return setup.engine.compile_guess_s if is_due else 0
+def _compiling_s(resolved: ResolvedVariant) -> float:
+    is_due = resolved.compile_inputs and not resolved.compile_receipt()
+    return resolved.engine.compile_guess_s if is_due else 0

@@ -6,7 +6,7 @@ from typing import Any
 
 from enginebench.engines import engine_named
 from enginebench.engines.custom import PLACEHOLDER
-from enginebench.study.paths import locate_model, user_path
+from enginebench.study.paths import locate_image, locate_model, user_path
 from enginebench.study.schema import Settings, Study, Variant
 from enginebench.study.sweeps import Choice
 
@@ -47,6 +47,8 @@ def resolved(variant: Variant, study: Study, folder: Path) -> Variant:
     settings = variant.settings.given()
     update: dict[str, Any] = {
         "model": locate_model(variant.model or study.model, folder),
+        "image": locate_image(variant.image, folder),
+        "base_image": locate_image(variant.base_image, folder),
         "build": variant.build and str(user_path(variant.build, folder)),
         "revision": variant.revision or (None if variant.model else study.revision),
     }

@@ -1,0 +1,19 @@
+"""The peak figures that a variant's measurements are checked against."""
+
+from enginebench.hardware.catalogue import Peaks, find_card, other_cards, stated_peaks
+from enginebench.hardware.machine import detected_peaks
+from enginebench.resolve.resolved import ResolvedVariant
+from enginebench.study.schema import Hardware
+
+
+def peaks_of(resolved: ResolvedVariant, hardware: Hardware) -> Peaks | None:
+    variant = resolved.variant
+    if variant.kind == "built-in" and variant.settings.device == "cpu":
+        card = find_card(hardware.name)  # the card of the study's other variants is not this one's
+        return detected_peaks([]) if card else stated_peaks(hardware) or detected_peaks([])
+    names = [] if hardware.name.lower() == "cpu" else [gpu["name"] for gpu in resolved.gpus]
+    # The machine check stops such a study, but does not run where every run is stored already.
+    is_on_our_gpus = variant.kind != "running" and variant.settings.gpus
+    if is_on_our_gpus and other_cards(hardware, names):
+        return detected_peaks(names)
+    return stated_peaks(hardware) or detected_peaks(names)
