@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 
+from enginebench.analyse.row import CellId
 from enginebench.errors import InputError
 from enginebench.importers.collect import collect
 from tests.support import DATA
@@ -204,7 +205,7 @@ def test_each_line_of_a_file_is_recognised_on_its_own(saved):
     ids=range(8),
 )
 def test_no_load_is_guessed(saved, result, cell):
-    assert rows_of(saved("a.json", result))[0].cell == cell
+    assert rows_of(saved("a.json", result))[0].cell == CellId(*cell)
 
 
 def test_a_load_in_the_name_counts_only_where_the_file_states_none(saved):
@@ -265,4 +266,4 @@ def test_a_file_that_sglang_wrote_is_read():
     (row,) = rows_of(PEERS / "sglang.jsonl")
     figures = row.ttft_ms, row.tpot_ms, row.e2e_ms, row.e2e_p99_ms, row.output_tokens_per_s
     assert figures == pytest.approx((104.5, 10.4, 260.6, 262.1, 241.0), abs=0.06)
-    assert (row.cell, row.requests_ok, row.requests_failed) == (("imported", 4, None), 8, 0)
+    assert (row.cell, row.requests_ok, row.requests_failed) == (CellId("imported", 4, None), 8, 0)
