@@ -2,7 +2,15 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, TypeAdapter, WrapValidator, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    TypeAdapter,
+    ValidationInfo,
+    WrapValidator,
+    field_validator,
+    model_validator,
+)
 
 from enginebench.study.fields import (
     CaseBlind,
@@ -16,6 +24,7 @@ from enginebench.study.fields import (
     aliases,
     lower,
 )
+from enginebench.study.swept_secrets import is_secret_value
 from enginebench.study.workload import Cell, Tokens, Workload, cells_of
 
 MAX_VARIANTS = 128
@@ -154,6 +163,22 @@ class Variant(Section):
         if self.url:
             return "running"
         return "custom" if self.engine == "custom" else "built-in"
+
+    @field_validator("matrix", "tune")
+    @classmethod
+    def _holds_no_secret(cls, choices: Any, info: ValidationInfo) -> Any:
+        words = [*info.data.get("command", []), *info.data.get("args", [])]
+        env = info.data.get("env", {})
+        listed = {} if choices == "auto" else choices
+        for key, values in listed.items():
+            is_placeholder = key not in Settings.model_fields and key not in cls.model_fields
+            if is_placeholder and any(is_secret_value(key, one, words, env) for one in values):
+                raise ValueError(
+                    f'"{key}" seems to hold a secret, and these values become names of variants '
+                    "and files. Write a variant for each value. For a value in env, you can also "
+                    'list names of your own variables, such as ["${FIRST}", "${SECOND}"].'
+                )
+        return choices
 
     @model_validator(mode="before")
     @classmethod
