@@ -31,7 +31,7 @@ _PLAINLY_SAFE = re.compile(
     r"|[\w.:/]*(\{(host|port|model|scratch)\}[:/]?)+",
     re.IGNORECASE,
 )
-_PATH_FROM_A_NAME = re.compile(r"(\$\{\w+\}|\{(model|scratch)\})(/[\w.-]*)+")
+_PATH_FROM_A_NAME = re.compile(r"(\$\{\w+\}|\{model\})(/[\w.-]*)+")
 _FILLED_IN_LATER = re.compile(r"\$?\{\w+\}")
 _SAFE_NAME = re.compile(
     r"(OMP|GOMP|KMP|MKL|OPENBLAS|CUDA|NCCL|TORCH|PYTORCH|TRITON|VLLM|SGLANG|TRTLLM|TLLM|LLAMA|GGML"
@@ -209,10 +209,9 @@ class Redactor:
 
     def __call__(self, value: Any) -> Any:
         if isinstance(value, str):
-            value = self._all.sub(HIDDEN, value)
-            if (bare := plain(value)) != value and self._all.search(bare):
-                value = self._all.sub(HIDDEN, bare)  # colour codes stood within the secret
-            return _URL_LOGIN.sub("hidden", value)
+            bare = plain(value)  # colour codes may stand within a secret
+            searched = bare if self._all.search(bare) else value
+            return _URL_LOGIN.sub("hidden", self._all.sub(HIDDEN, searched))
         if isinstance(value, Mapping):
             return {key: self(item) for key, item in value.items()}
         if isinstance(value, list | tuple):

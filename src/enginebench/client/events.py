@@ -7,6 +7,8 @@ from typing import Any
 
 import orjson
 
+from enginebench.printable import plain
+
 _CR = ord("\r")
 _REASONING = ("reasoning_content", "reasoning", "reasoning_details")
 _ANSWER = ("content", "refusal", "tool_calls", "function_call", "audio")
@@ -217,7 +219,7 @@ def error_message(body: bytes) -> str:
     try:
         return _message(json.loads(text))
     except ValueError:
-        return text[:500]
+        return plain(text[:500])
 
 
 def _message(value: Any) -> str:
@@ -225,4 +227,4 @@ def _message(value: Any) -> str:
         for key in ("error", "message", "detail"):
             if value.get(key):
                 return _message(value[key])
-    return str(value)[:500].encode(errors="replace").decode()
+    return plain(str(value)[:500].encode(errors="replace").decode())

@@ -13,6 +13,7 @@ from enginebench.client.endpoint import Endpoint
 from enginebench.client.exchange import FAILED_REASONS
 from enginebench.client.request import Messages, Request
 from enginebench.errors import FailureKind, StepError
+from enginebench.printable import plain
 
 _CANDIDATES = (20, 5, 0)
 """As many as every engine allows, then as many as strict servers do, then none."""
@@ -70,7 +71,7 @@ class Asker:
 
 
 def _failure(message: str) -> StepError:
-    return StepError(message, FailureKind.REQUESTS)
+    return StepError(plain(message), FailureKind.REQUESTS)
 
 
 def read_reply(document: dict[str, Any]) -> Reply:
@@ -81,7 +82,7 @@ def read_reply(document: dict[str, Any]) -> Reply:
     reply = Reply(
         _text(message.get("content") or choice.get("text")),
         _text(message.get("reasoning_content") or message.get("reasoning")),
-        reason and str(reason),
+        reason and plain(str(reason)),
         int(usage.get("prompt_tokens") or 0) or None,
         int(usage.get("completion_tokens") or 0) or None,
     )
