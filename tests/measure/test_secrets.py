@@ -8,9 +8,9 @@ from urllib.parse import quote
 import pytest
 
 from enginebench.errors import InputError
-from enginebench.plan.load import load_expanded
 from enginebench.printable import plain
 from enginebench.redaction import Redactor, secrets_in
+from enginebench.resolve.load import load_expanded
 from enginebench.study.source import parse_source
 
 CONTROL = re.compile(rb"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f]|\\u00[01]")
