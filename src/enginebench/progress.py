@@ -6,6 +6,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
+from enginebench.printable import plain
+
 LINE, STATUS, ERROR = "enginebench: ", "enginebench ... ", "enginebench error: "
 _STATUS_INTERVAL_S = 1
 
@@ -27,7 +29,7 @@ class Progress:
             self._write(STATUS, text)
 
     def _write(self, prefix: str, text: str) -> None:
-        lines = "".join(f"{prefix}{line}\n" for line in self._redact(text).splitlines())
+        lines = "".join(f"{prefix}{line}\n" for line in plain(self._redact(text)).splitlines())
         # Neither a closed terminal nor a full disk may get in the way of stopping a server.
         with suppress(OSError):
             sys.stderr.write(lines)

@@ -11,6 +11,7 @@ from enginebench.errors import InputError
 from enginebench.printable import plain
 from enginebench.redaction import Redactor, secrets_in
 from enginebench.resolve.load import load_expanded
+from enginebench.runtimes.diagnosis import failure_with_log
 from enginebench.study.source import parse_source
 
 CONTROL = re.compile(rb"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f]|\\u00[01]")
@@ -41,6 +42,10 @@ def test_a_setting_in_env_garbles_neither_names_nor_other_numbers():
 def test_a_terminals_sequences_are_removed_whole():
     text = "\x1b]0;title\x07\x1b[?25la\x1b(B\x1b[m\x00b\x9b2J\u202e\tc\r\n"
     assert plain(text) == "ab\tc\n"
+
+
+def test_a_failed_builds_log_is_shown_without_its_colours():
+    assert failure_with_log("Failed.", "\x1b[31merror\x1b[0m\x07").endswith("log:\n    error")
 
 
 def load(folder, command, **more):

@@ -65,6 +65,16 @@ def test_a_failed_build_shows_its_log_and_leaves_no_image(recipe, context):
     assert runtime.find(failing) is None
 
 
+def test_an_image_that_cannot_be_mounted_is_not_kept_and_the_fix_is_named(
+    recipe, context, monkeypatch
+):
+    monkeypatch.setenv("STANDIN_HAS_NO_FUSE", "1")
+    ours = replace(recipe, folder=context)
+    with pytest.raises(StepError, match="APPTAINER_UNSQUASH=1"):
+        runtime.build(ours, print)
+    assert runtime.find(ours) is None
+
+
 def test_without_a_registry_one_base_is_made_for_all_builds(context, monkeypatch):
     made = []
 

@@ -3,7 +3,7 @@
 import shutil
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import asdict, replace
 from pathlib import Path
 
@@ -57,10 +57,7 @@ class ApptainerRuntime:
             base = _base(recipe, scratch, say)
             (scratch / "image.def").write_text(f"Bootstrap: localimage\nFrom: {base}\n{steps}")
             _apptainer_build(f"Building {recipe.label}", sif, str(scratch / "image.def"), say)
-            log = ""
-            with suppress(StepError):
-                starting = self.start(Image(str(sif), ""), building.survey_task(recipe, scratch))
-                log = run_to_end("Surveying the image", starting, say)
+            log = self._survey(recipe, sif, scratch, say)
             environment = steps.partition("%environment")[2]
             files, packages = building.surveyed(log)
             content = digest([files or file_digest(sif), environment])
@@ -68,6 +65,20 @@ class ApptainerRuntime:
             image = Image(str(folder / sif.name), content, recipe.base, seconds, packages)
             write_json(partial / RECEIPT, {"label": recipe.label, "image": asdict(image)})
         return image
+
+    def _survey(self, recipe: Recipe, sif: Path, scratch: Path, say: Say) -> str:
+        """Return the survey's log, which is empty for an image without a shell.
+
+        An image with one of our own Dockerfiles has a shell, so a failure means that Apptainer
+        starts nothing here. Such an image is not kept, since its packages would be unknown.
+        """
+        starting = self.start(Image(str(sif), ""), building.survey_task(recipe, scratch))
+        try:
+            return run_to_end("Surveying the image", starting, say)
+        except StepError:
+            if recipe.folder and not recipe.is_users:
+                raise
+            return ""
 
     def must_publish(self, *, can_bind_loopback: bool) -> bool:
         return False

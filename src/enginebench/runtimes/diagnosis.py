@@ -3,6 +3,7 @@
 import re
 
 from enginebench.errors import DISK_FULL, is_disk_full
+from enginebench.printable import plain
 
 # vLLM's cause stands above two long tracebacks, so memory is looked for further back.
 _MEMORY_ENDING, _OTHER_ENDING = 30_000, 6000
@@ -25,6 +26,10 @@ _MEMORY_CAUSES = {
 _OTHER_CAUSES = {
     r"unrecognized argument|no such option|invalid argument:": (
         "It rejected a flag: check `args` against this version of the engine."
+    ),
+    r"failed to open /dev/fuse|fuse: device not found": (
+        "Apptainer cannot mount images without FUSE: export APPTAINER_UNSQUASH=1, and it will "
+        "unpack them instead."
     ),
     r"permission denied: \S*(site|dist)-packages": (
         "It tried to write inside its own installed packages, as FlashInfer does for some "
@@ -49,7 +54,7 @@ def shows_memory_taken_by_others(log: str) -> bool:
 
 def tail(log: str, lines: int = 20) -> str:
     """The end of a log, indented to stand under a message."""
-    return "\n".join(f"    {line[:400]}" for line in log.strip().splitlines()[-lines:])
+    return "\n".join(f"    {line[:400]}" for line in plain(log).strip().splitlines()[-lines:])
 
 
 def failure_with_log(message: str, log: str) -> str:
