@@ -77,6 +77,14 @@ def test_until_stops_early_and_forcerun_measures_again(lab):
     assert len(list(lab.out.glob("measurements/*/run-*"))) == 5
 
 
+def test_until_compile_also_builds_what_no_compile_needs(lab):
+    lab.study["model"] = "HuggingFaceTB/SmolLM2-135M-Instruct"
+    lab.study["variants"] = {"a": {"engine": "ollama"}}
+    plan = lab.snakemake("-n", "--until", "compile")
+    assert set(rules_in(plan)) == {"image", "model", "compile"}
+    assert "steps/images/ollama" in plan
+
+
 def test_the_graph_names_the_variants(lab):
     lab.study["variants"]["an/odd name"] = lab.server("c")
     names = re.findall(r"variant: ([\w-]+)", lab.snakemake("--dag"))

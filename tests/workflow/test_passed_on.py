@@ -14,7 +14,7 @@ from tests.support import SNAKEMAKE
     [
         (["-np"], True),
         (["-pn"], True),
-        (["--dry"], True),
+        (["--dry-r"], True),
         (["--lt"], True),
         (["--report", "x.zip"], True),
         (["--report", "x.zip", "--report-after-run"], False),

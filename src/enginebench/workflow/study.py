@@ -79,19 +79,37 @@ class StudyWorkflow:
             os.environ.update(hand_over(execution, self._variable))
         return execution
 
-    def _forced(self) -> tuple[list[str], list[str]]:
-        """Return our rules, and the files, that the user told Snakemake to make anew.
+    @cached_property
+    def _rule_names(self) -> dict[str, str]:
+        """Snakemake's name for each of our rules.
 
         A workflow that uses ours as a module renames the rules, so each is known by its output.
         """
-        workflow, settings = self._workflow, self._workflow.dag_settings
-        if settings.forceall:
-            return list(OUTPUTS), []
+        by_output = {
+            re.sub(r"(\{\w+),.*?\}", r"\1}", str(output)): rule.name
+            for rule in self._workflow.rules
+            for output in rule.output
+        }
+        first = {rule: self.outputs(rule)[0] for rule in OUTPUTS}
+        return {rule: by_output[path] for rule, path in first.items() if path in by_output}
+
+    def _forced(self) -> tuple[list[str], list[str]]:
+        """Return our rules, and the files, that the user told Snakemake to make anew."""
+        settings = self._workflow.dag_settings
         names = {*settings.forcerun, *(settings.targets if settings.forcetargets else ())}
-        rules = [workflow.get_rule(name) for name in names if workflow.is_rule(name)]
-        patterns = {re.sub(r"(\{\w+),.*?\}", r"\1}", str(o)) for rule in rules for o in rule.output}
-        files = [os.path.relpath(name) for name in names if not workflow.is_rule(name)]
-        return [rule for rule in OUTPUTS if self.outputs(rule)[0] in patterns], sorted(files)
+        rules = [r for r, name in self._rule_names.items() if settings.forceall or name in names]
+        return rules, sorted(os.path.relpath(n) for n in names if not self._workflow.is_rule(n))
+
+    def _widen_until(self, jobs: list[Job]) -> None:
+        """Have `--until compile` also get the images and models that no compile needs.
+
+        The others must not be named, since Snakemake runs nothing that follows a named job.
+        """
+        dag = self._workflow.dag
+        if self._rule_names.get("compile") in dag.untilrules:
+            needed = [need for job in jobs if job.rule == "compile" for need in job.needs]
+            cached = [job for job in jobs if job.rule in ("image", "model")]
+            dag.untilfiles.update(set(self._files(cached)) - set(self._files(needed)))
 
     @cached_property
     def _plan(self) -> Plan:
@@ -101,7 +119,9 @@ class StudyWorkflow:
     def _jobs(self) -> dict[str, Job]:
         """By first output, in order."""
         with exit_on_error():
-            return {job.outputs[0]: job for job in self._plan.jobs()}
+            jobs = self._plan.jobs()
+        self._widen_until(jobs)
+        return {job.outputs[0]: job for job in jobs}
 
     @cached_property
     def _first_open_block(self) -> int:
