@@ -37,7 +37,7 @@ def main(arguments: argparse.Namespace) -> int:
         from enginebench.cli.cluster import submit
 
         return submit(executions, overrides, arguments)
-    return max(_one(execution, arguments) for execution in executions)
+    return max(run_execution(execution, arguments) for execution in executions)
 
 
 def shipped_if_absent(path: Path) -> Path:
@@ -51,7 +51,8 @@ def _say(text: str) -> None:
     print(text, file=sys.stderr, flush=True)
 
 
-def _one(execution: Execution, arguments: argparse.Namespace) -> int:
+def run_execution(execution: Execution, arguments: argparse.Namespace) -> int:
+    """Run one study as the flags of `run` say, print its results, and return the exit status."""
     if execution.runtime_note:
         _say(execution.runtime_note)
     execution = execution.model_copy(

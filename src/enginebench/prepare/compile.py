@@ -22,15 +22,15 @@ def compile_engine(resolved: ResolvedVariant, say: Say) -> None:
         raise StepError(
             f"The image or weights of {resolved.name} are no longer cached. Run the command again."
         )
-    started = time.monotonic()
+    variant, started = resolved.variant, time.monotonic()
     with staged(folder) as partial, scratch_dir() as scratch:
         places = Places(resolved.checkpoint.path, scratch, partial)
         resolved.engine.compile(resolved.variant, places, _tool_runner(resolved, places, say))
         if not (files := file_sizes(partial)):
             raise StepError(f"Compiling for {resolved.name} ended without writing an engine.")
         receipt = {
-            "label": f"{resolved.variant.model} for {resolved.variant.engine}, variant {resolved.name}",
-            "engine": resolved.variant.engine,
+            "label": f"{variant.model} for {variant.engine}, variant {resolved.name}",
+            "engine": variant.engine,
             "identity": fingerprints(identity),
             "seconds": time.monotonic() - started,
             "files": files,
