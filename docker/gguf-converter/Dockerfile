@@ -4,6 +4,8 @@ FROM ${BASE_IMAGE}
 
 ARG VERSION
 ARG PIP_INDEX_URL
+# The exact package builds, where a study is reproduced. The installers read this variable.
+ARG ENGINEBENCH_PINS
 # enginebench adds its installers, and the building machine's CA bundle, to the build context.
 COPY install.py from_conda_forge.py from_debian.py host-ca.crt /opt/build/
 RUN export SSL_CERT_FILE=/opt/build/host-ca.crt PIP_CERT=/opt/build/host-ca.crt \

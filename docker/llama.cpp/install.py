@@ -10,21 +10,23 @@ from pathlib import Path
 import from_conda_forge
 import from_debian
 
-_SUITE = "forky"
 _WITHOUT_DEBIAN = "9222"
 
 
 def install(version: str, prefix: Path) -> list[str]:
-    if version == "auto" and from_debian.mirror():
+    pinned = from_conda_forge.pinned().get("llama.cpp")
+    if version == "auto" and not pinned and from_debian.mirror():
         return _debians(prefix)
-    number = _WITHOUT_DEBIAN if version == "auto" else version
+    automatic = pinned[0] if pinned else _WITHOUT_DEBIAN
+    number = automatic if version == "auto" else version
     return from_conda_forge.install([f"llama.cpp =={number} cpu*"], prefix)
 
 
 def _debians(prefix: Path) -> list[str]:
     """It needs a newer C library than most systems have, so it starts through its own loader."""
     root = prefix / "debian"
-    packages = from_debian.unpack(_SUITE, ["llama.cpp-tools", "llama.cpp-tools-extra"], root)
+    tools = ["llama.cpp-tools", "llama.cpp-tools-extra"]
+    packages = from_debian.unpack(from_debian.ENGINE_SUITE, tools, root)
     (loader,) = root.glob("usr/lib/*/ld-linux*")
     libraries = loader.parent
     # Back ends are looked for beside the running program, which is the loader.

@@ -7,11 +7,13 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
+from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 RECEIPT = ".receipt.json"
 """In a folder of the cache: what it holds, and that it is whole."""
+_Entry = TypeVar("_Entry")
 
 
 def digest(value: Any) -> str:
@@ -29,11 +31,13 @@ def now() -> str:
     return datetime.now(UTC).isoformat(timespec="microseconds")
 
 
-def write_text(path: Path, text: str) -> None:
+def write_text(path: Path, text: str, *, mode: int | None = None) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
         partial.write_text(text, encoding="utf-8", newline="")
+        if mode:
+            partial.chmod(mode)
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
@@ -50,6 +54,26 @@ def read_json(path: Path) -> dict[str, Any] | None:
     except (OSError, ValueError):
         return None
     return value if isinstance(value, dict) else None
+
+
+def read_entry(path: Path, shape: type[_Entry]) -> _Entry | None:
+    """Read an entry of the cache as a dataclass or a TypedDict. Unknown fields are passed over.
+
+    Return None for an entry that is missing, damaged or of another shape, as when another
+    release wrote it. The caller then makes the entry again.
+    """
+    try:
+        entry: _Entry = _adapter(shape).validate_json(path.read_bytes())  # type: ignore[arg-type]
+    except (OSError, ValueError):
+        return None
+    return entry
+
+
+@cache
+def _adapter(shape: type) -> Any:
+    from pydantic import TypeAdapter  # slow to load, and some commands do without it
+
+    return TypeAdapter(shape)
 
 
 @contextmanager

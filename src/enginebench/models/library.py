@@ -8,7 +8,7 @@ from dataclasses import astuple, dataclass
 from pathlib import Path
 from typing import Any
 
-from enginebench.disk import RECEIPT, digest, file_sizes, read_json, write_json
+from enginebench.disk import RECEIPT, digest, file_sizes, read_entry, read_json, write_json
 from enginebench.errors import EnginebenchError, InputError
 from enginebench.locations import cache_dir
 from enginebench.models.config import UnknownShape, read_config
@@ -32,6 +32,14 @@ class Checkpoint:
 
 
 @dataclass(frozen=True)
+class _Receipt:
+    commit: str
+    weights: bool
+    files: dict[str, int]
+    """Each file's size."""
+
+
+@dataclass(frozen=True)
 class ModelSource:
     name: str
     revision: str | None = None
@@ -51,20 +59,35 @@ class ModelSource:
         Each link takes one step, so that a container needs only the folder and the targets.
         """
         slug = re.sub(r"[^\w.-]+", "-", self.name)[-60:]
-        return cache_dir() / "models" / f"{slug}-{digest([self.name, self.revision])[:8]}"
+        own, unpinned = (
+            cache_dir() / "models" / f"{slug}-{digest([self.name, revision])[:8]}"
+            for revision in (self.revision, None)
+        )
+        # A study that pins the very commit which an unpinned study fetched uses the same files.
+        receipt = read_entry(unpinned / RECEIPT, _Receipt) if self.revision else None
+        is_shared = receipt and receipt.commit == self.revision and not own.exists()
+        return unpinned if is_shared else own
+
+    def _receipt(self) -> _Receipt | None:
+        return read_entry(self.folder / RECEIPT, _Receipt)
+
+    def _first_revision(self) -> str | None:
+        """Return the commit of the first fetch, so that later files and repairs match it."""
+        receipt = self._receipt()
+        return receipt.commit if receipt else self.revision
 
     def find(self) -> Checkpoint | None:
         """The checkpoint, if all of it is here. Uses no network."""
         if self.is_local:
             path = Path(self.name)
             return Checkpoint(path, _fingerprint(path)) if path.exists() else None
-        receipt = read_json(self.folder / RECEIPT)
-        if not receipt or (self.weights and not receipt["weights"]):
+        receipt = self._receipt()
+        if not receipt or (self.weights and not receipt.weights):
             return None
-        if not receipt["files"].items() <= file_sizes(self.folder).items():
+        if not receipt.files.items() <= file_sizes(self.folder).items():
             return None
         single = self.name.split("/", 2)[2:]
-        return Checkpoint(self.folder.joinpath(*single), receipt["commit"])
+        return Checkpoint(self.folder.joinpath(*single), receipt.commit)
 
     def check(self) -> None:
         """Raise unless `fetch` can be expected to work."""
@@ -77,7 +100,16 @@ class ModelSource:
             raise InputError(missing_file(Path(self.name)).replace("such file", "such model"))
         from enginebench.models import hub
 
-        hub.look_up(self.name, self.revision, weights=self.weights, is_head=self.is_head)
+        hub.look_up(self.name, self._first_revision(), weights=self.weights, is_head=self.is_head)
+
+    def unavailable(self) -> list[str]:
+        """Say why this revision can be had neither from the caches nor from the hub, if so."""
+        try:
+            self.check()
+        except EnginebenchError as error:
+            at = f" at commit {self.revision}" if self.revision else ""
+            return [f"The model {self.name}{at} cannot be had: {error}"]
+        return []
 
     def fetch(self, say: Callable[[str], None] = lambda _: None) -> Checkpoint:
         if found := self.find():
@@ -86,11 +118,9 @@ class ModelSource:
             self.check()
         from enginebench.models import hub
 
-        # The first fetch pins the commit, so that later files and repairs match it.
-        earlier = read_json(self.folder / RECEIPT) or {}
-        revision = earlier.get("commit", self.revision)
+        earlier, revision = self._receipt(), self._first_revision()
         listing = hub.look_up(self.name, revision, weights=self.weights, is_head=self.is_head)
-        recorded, present = earlier.get("files", {}), file_sizes(self.folder)
+        recorded, present = earlier.files if earlier else {}, file_sizes(self.folder)
         for number, name in enumerate(listing.files, 1):
             if name in present and present[name] == recorded.get(name):
                 continue
@@ -112,7 +142,8 @@ class ModelSource:
             return None
         from enginebench.models import hub
 
-        is_cached = hub.cached(self.name, self.revision, weights=self.weights, is_head=self.is_head)
+        revision = self._first_revision()
+        is_cached = hub.cached(self.name, revision, weights=self.weights, is_head=self.is_head)
         return None if is_cached else hub.cache_folder()
 
     def config(self) -> dict[str, Any] | None:
@@ -154,7 +185,7 @@ class ModelSource:
         return checkpoint_shape(read_config(small.path / "config.json") or {}, tensors, self.name)
 
     def _kept_tensors(self, small: Checkpoint) -> list[Tensor]:
-        kept = read_json(self.folder / _HEADERS) or {}
+        kept = read_entry(self.folder / _HEADERS, dict[str, list[tuple[str, int, int, str]]]) or {}
         return [Tensor(*fields) for fields in kept.get(small.content, [])]
 
     def _fetch_tensors(self, small: Checkpoint) -> list[Tensor]:

@@ -2,11 +2,15 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Protocol
 
-from enginebench.disk import digest
+from enginebench.disk import digest, read_entry, write_json
+from enginebench.errors import StepError
+from enginebench.runtimes.pins import Package as Package
+from enginebench.runtimes.pins import Pins as Pins
+from enginebench.runtimes.pins import for_installer, packages_in
 
 Say = Callable[[str], None]
 OUT_OF_MEMORY = "ran out of the machine's memory (add memory or swap; under WSL2, in .wslconfig)"
@@ -28,6 +32,8 @@ class Recipe:
     is_users: bool = False
     skipped: tuple[Path, ...] = ()
     """Folders that are no part of the context."""
+    pins: Pins | None = None
+    """The exact materials to build from. Without pins, a build takes the newest."""
 
     @property
     def label(self) -> str:
@@ -36,7 +42,32 @@ class Recipe:
 
     @property
     def key(self) -> str:
-        return digest([self.engine, self.version, self.base, self.content])
+        pinned = [asdict(self.pins)] if self.pins else []
+        return digest([self.engine, self.version, self.base, self.content, *pinned])
+
+    @property
+    def unpinned(self) -> "Recipe":
+        return replace(self, pins=None)
+
+    @property
+    def pinned_base(self) -> str | None:
+        """Return the base's name, with the pinned digest in place of its tag if there is one."""
+        if not (self.base and self.pins and self.pins.base_digest):
+            return self.base
+        from docker.utils import parse_repository_tag
+
+        repository, _ = parse_repository_tag(self.base.partition("@")[0])
+        return f"{repository}@{self.pins.base_digest}"
+
+    @property
+    def installer_pins(self) -> str:
+        pins = self.pins or Pins()
+        return for_installer(pins.packages, or_nearest=pins.or_nearest)
+
+    @property
+    def installs_packages(self) -> bool:
+        """Whether one of our installers fills the image, so that its packages can be pinned."""
+        return bool(self.folder and not self.is_users and (self.folder / "install.py").exists())
 
 
 @dataclass(frozen=True)
@@ -52,6 +83,15 @@ class Image:
     packages: dict[str, str] = field(default_factory=dict)
     requires: str | None = None
     """What it asks of the driver: its NVIDIA_REQUIRE_CUDA."""
+    pins: Pins = field(default_factory=Pins)
+    """What the build really used."""
+
+    def holding(self, recipe: Recipe, listing: str, base: Pins) -> "Image":
+        """Return this image with the packages of its packages.txt, and the pins of its base."""
+        installed = packages_in(listing) if recipe.installs_packages else ()
+        return replace(
+            self, packages=read_packages(listing), pins=replace(base, packages=installed)
+        )
 
 
 @dataclass(frozen=True)
@@ -124,6 +164,46 @@ def image_from(receipt: dict[str, Any] | None) -> Image | None:
         return Image(**receipt["image"]) if receipt else None
     except (KeyError, TypeError):
         return None
+
+
+@dataclass(frozen=True)
+class _Receipt:
+    image: Image
+    pins: Pins | None = None
+
+
+def write_image(path: Path, recipe: Recipe, image: Image) -> None:
+    """Write an image's receipt. The pins stand apart, so that release 0.1.0 can still read it."""
+    fields = asdict(image)
+    pins = fields.pop("pins")
+    write_json(path, {"label": recipe.label, "image": fields, "pins": pins})
+
+
+def read_image(path: Path) -> Image | None:
+    """Read an image's receipt. One of release 0.1.0 gives its packages' versions as the pins."""
+    if not (receipt := read_entry(path, _Receipt)):
+        return None
+    if receipt.pins is not None:
+        return replace(receipt.image, pins=receipt.pins)
+    listing = "\n".join(f"{name} {version}" for name, version in receipt.image.packages.items())
+    return replace(receipt.image, pins=Pins(packages_in(listing)))
+
+
+def find_pinned(recipe: Recipe, find_built: Callable[[Recipe], Image | None]) -> Image | None:
+    """Return the image that was built for this recipe, or another that meets all of its pins."""
+    if (image := find_built(recipe)) or not recipe.pins:
+        return image
+    exact = replace(recipe, pins=replace(recipe.pins, or_nearest=False))
+    others = filter(None, map(find_built, (exact, recipe.unpinned)))
+    return next((other for other in others if not recipe.pins.differences(other.pins)), None)
+
+
+def require_pins(recipe: Recipe, image: Image) -> None:
+    """Raise StepError unless the build used what was pinned, or was allowed the nearest."""
+    pins = recipe.pins
+    if pins and not pins.or_nearest and (differences := pins.differences(image.pins)):
+        listed = "".join(f"\n- {difference}" for difference in differences)
+        raise StepError(f"{recipe.label} could not be built from its pinned materials:{listed}")
 
 
 def read_packages(listing: str) -> dict[str, str]:

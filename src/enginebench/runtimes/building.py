@@ -7,8 +7,9 @@ import ssl
 import sys
 from pathlib import Path
 
-from enginebench.runtimes.base import Recipe, Say, Task, read_packages
+from enginebench.runtimes.base import Recipe, Say, Task
 from enginebench.runtimes.context import INSTALLERS, copy_context
+from enginebench.runtimes.pins import PINS_VARIABLE, Pins, for_installer, packages_in
 from enginebench.runtimes.process import run_locally
 
 BOOTSTRAP_SCRIPT = INSTALLERS / "bootstrap.py"
@@ -37,16 +38,22 @@ def survey_task(recipe: Recipe, scratch: Path) -> Task:
     return Task(["sh", "-c", _SURVEY, "survey", largest_hashed], scratch, as_root=True)
 
 
-def surveyed(log: str) -> tuple[str | None, dict[str, str]]:
-    """The content's hash, and the packages. An entrypoint may have printed a banner first."""
+def surveyed(log: str) -> tuple[str | None, str]:
+    """Return the content's hash and the packages' listing, past any entrypoint's banner."""
     found = re.search(r"^content: (\w{64})(.*)", log, re.MULTILINE | re.DOTALL)
-    return (found[1], read_packages(found[2])) if found else (None, {})
+    return (found[1], found[2]) if found else (None, "")
 
 
-def bootstrap_root(tarball: Path, say: Say) -> None:
-    say("no registry can be reached, so the base image is made from packages")
-    command = [sys.executable, str(BOOTSTRAP_SCRIPT), str(tarball)]
-    run_locally("Making a base image", command, say)
+def bootstrap_root(tarball: Path, say: Say, pins: Pins | None = None) -> Pins:
+    """Write a base image's files, from the pinned packages if any. Return the packages it took."""
+    pins = pins or Pins()
+    reason = "as it was pinned" if pins.base_packages else "no registry can be reached"
+    say(f"making the base image from packages ({reason})")
+    listing = tarball.with_suffix(".txt")
+    command = [sys.executable, str(BOOTSTRAP_SCRIPT), str(tarball), str(listing)]
+    pinned = {PINS_VARIABLE: for_installer(pins.base_packages, or_nearest=pins.or_nearest)}
+    run_locally("Making a base image", command, say, pinned)
+    return Pins(base_packages=packages_in(listing.read_text()))
 
 
 def fill_context(recipe: Recipe, context: Path) -> None:
@@ -70,7 +77,11 @@ def fill_context(recipe: Recipe, context: Path) -> None:
 
 def build_arguments(recipe: Recipe, base: str | None) -> dict[str, str]:
     """Docker keeps proxy arguments out of an image's history, but not others."""
-    arguments = {"BASE_IMAGE": base, "VERSION": recipe.version}
+    arguments = {
+        "BASE_IMAGE": base,
+        "VERSION": recipe.version,
+        PINS_VARIABLE: recipe.installer_pins,
+    }
     arguments |= {name: value for name, value in os.environ.items() if name.lower() in _PROXIES}
     if "@" not in (index := os.environ.get("PIP_INDEX_URL", "")):
         arguments["PIP_INDEX_URL"] = index

@@ -7,6 +7,16 @@ from pathlib import Path
 from enginebench.disk import digest, file_digest
 
 INSTALLERS = Path(__file__).with_name("installers")
+_BUILDS_THE_SAME_AS = {
+    "0e87ad1d609ec2ea": "a6f00e141f9e6255",  # gguf-converter
+    "7cf5804fc8ccfa4a": "9c397d7ff012ac0b",  # llama.cpp
+    "ddbb667988a17749": "d50fed54f9d3c327",  # ollama
+}
+"""By an image folder's present hash: the earlier hash under which its images are cached.
+
+A rebuild takes newer packages, after which every study is measured again. So an edit to a folder
+or an installer that does not change what an unpinned build holds keeps the earlier hash.
+"""
 _OURS = ["**/.snakemake", "**/__pycache__"]
 
 
@@ -36,7 +46,8 @@ def shipped_digest(folder: Path) -> str:
     files = [path for path in sorted(folder.iterdir()) if path.is_file()]
     if (folder / "install.py").exists():
         files += sorted(INSTALLERS.glob("from_*.py"))
-    return digest({path.name: file_digest(path) for path in files})
+    present = digest({path.name: file_digest(path) for path in files})
+    return _BUILDS_THE_SAME_AS.get(present, present)
 
 
 def copy_context(folder: Path, skipped: tuple[Path, ...], target: Path) -> None:

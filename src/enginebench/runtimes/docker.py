@@ -23,6 +23,8 @@ from enginebench.runtimes.docker_images import DockerImages, tag_of
 from enginebench.runtimes.docker_options import as_flags, serving_options
 
 OWNER_LABEL = "enginebench.started-by"
+# Podman starts its service on the first request, and then asks the package manager for versions.
+_FIRST_ANSWER_TIMEOUT_S = 60
 _LISTING_TIMEOUT_S = 120  # nvidia-smi hangs where the driver does
 
 
@@ -76,7 +78,8 @@ class DockerRuntime:
 
     @cached_property
     def client(self) -> Any:
-        return from_env(timeout=600, version=from_env(timeout=5).api.api_version)
+        version = from_env(timeout=_FIRST_ANSWER_TIMEOUT_S).api.api_version
+        return from_env(timeout=600, version=version)
 
     @cached_property
     def info(self) -> dict[str, Any]:
@@ -121,7 +124,8 @@ class DockerRuntime:
 
     def shell_words(self, recipe: Recipe | None, image: Image | None, task: Task) -> list[str]:
         assert recipe
-        return ["docker", "run", "--rm", *as_flags(serving_options(task)), tag_of(recipe)]
+        name = self.images.name_of(recipe) if recipe.pins else tag_of(recipe)
+        return ["docker", "run", "--rm", *as_flags(serving_options(task)), name]
 
     def require_gpus(self, image: Image | None, task: Task) -> None:
         """List the GPUs from inside the image, since Podman accepts a request and ignores it."""

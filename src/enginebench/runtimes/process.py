@@ -1,6 +1,8 @@
 """Runs engines as local processes."""
 
 import os
+import re
+import shlex
 import shutil
 import signal
 import subprocess
@@ -10,12 +12,12 @@ import time
 import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 
 import psutil
 
-from enginebench.disk import RECEIPT, digest, read_json, write_json
+from enginebench.disk import RECEIPT, digest, write_text
 from enginebench.errors import StepError
 from enginebench.locations import cache_dir
 from enginebench.runtimes import ownership
@@ -25,13 +27,18 @@ from enginebench.runtimes.base import (
     Say,
     Task,
     assignments,
-    image_from,
-    read_packages,
+    find_pinned,
+    read_image,
+    require_pins,
+    write_image,
 )
 from enginebench.runtimes.context import INSTALLERS
+from enginebench.runtimes.pins import PINS_VARIABLE, Pins, packages_in
 from enginebench.runtimes.waiting import run_to_end
 
 _NOT_FOR_SERVERS = ("HF_TOKEN", "HUGGING_FACE_HUB_TOKEN", "ENGINEBENCH_STUDY_")
+_STARTER = re.compile(r'#!/bin/sh\nexec (.*) "\$@"\n')
+_LONGEST_STARTER_BYTES = 16384
 
 
 class Process:
@@ -139,22 +146,26 @@ class ProcessRuntime:
     def find(self, recipe: Recipe) -> Image | None:
         if recipe.program:
             return _on_path(recipe.program)
-        prefix = _prefix(recipe)
-        return image_from(read_json(prefix / RECEIPT)) if (prefix / "bin").is_dir() else None
+        return find_pinned(_without_base(recipe), _installed)
 
     def build(self, recipe: Recipe, say: Say) -> Image:
         if recipe.program:
             raise StepError(f"`{recipe.program}` is not on PATH. Install it, or use Docker.")
+        recipe = _without_base(recipe)
         # An environment holds its own path, so it is made in place; the receipt comes last.
         prefix, started = _prefix(recipe), time.monotonic()
         shutil.rmtree(prefix, ignore_errors=True)
         prefix.parent.mkdir(parents=True, exist_ok=True)
         command = [sys.executable, str(_installer(recipe)), str(recipe.version), str(prefix)]
-        run_locally(f"Installing {recipe.label}", command, say, {"PYTHONPATH": str(INSTALLERS)})
+        env = {"PYTHONPATH": str(INSTALLERS), PINS_VARIABLE: recipe.installer_pins}
+        run_locally(f"Installing {recipe.label}", command, say, env)
+        _make_movable(prefix / "bin", made_in=prefix)
         listing = (prefix / "packages.txt").read_text()
         seconds = time.monotonic() - started
-        image = Image(str(prefix / "bin"), digest(listing), None, seconds, read_packages(listing))
-        write_json(prefix / RECEIPT, {"label": recipe.label, "image": asdict(image)})
+        image = Image(str(prefix / "bin"), digest(listing), None, seconds)
+        image = image.holding(recipe, listing, Pins())
+        require_pins(recipe, image)
+        write_image(prefix / RECEIPT, recipe, image)
         return image
 
     def must_publish(self, *, can_bind_loopback: bool) -> bool:
@@ -177,8 +188,45 @@ def _installer(recipe: Recipe) -> Path:
     return Path(str(recipe.folder), "install.py")
 
 
+def _without_base(recipe: Recipe) -> Recipe:
+    """Drop the pins of the base image, since a local process has none."""
+    pins = recipe.pins or Pins()
+    return replace(recipe, pins=Pins(pins.packages, or_nearest=pins.or_nearest))
+
+
+def _installed(recipe: Recipe) -> Image | None:
+    prefix = _prefix(recipe)
+    programs, listing = prefix / "bin", prefix / "packages.txt"
+    if not ((image := read_image(prefix / RECEIPT)) and programs.is_dir()):
+        return None
+    if image.reference != str(programs):
+        _make_movable(programs, made_in=Path(image.reference).parent)
+    # The listing has the builds, which the receipts of release 0.1.0 lack.
+    if listing.is_file():
+        image = replace(image, pins=Pins(packages_in(listing.read_text(errors="replace"))))
+    return replace(image, reference=str(programs))
+
+
+def _make_movable(programs: Path, made_in: Path) -> None:
+    """Rewrite the start scripts that name the environment's folder, to find it by themselves.
+
+    The installers must go on writing the folder's name, because the scripts are part of an image's
+    content, and a change to that would make every study in Docker measure again.
+    """
+    for script in programs.iterdir():
+        if not script.is_file() or script.stat().st_size > _LONGEST_STARTER_BYTES:
+            continue
+        if starter := _STARTER.fullmatch(script.read_text(errors="replace")):
+            parts = (word.split(str(made_in)) for word in shlex.split(starter[1]))
+            words = " ".join('"${0%/*}/.."'.join(map(shlex.quote, own)) for own in parts)
+            write_text(
+                script, f'#!/bin/sh\n# It works from any path.\nexec {words} "$@"\n', mode=0o755
+            )
+
+
 def _prefix(recipe: Recipe) -> Path:
-    key = digest([recipe.version, recipe.content])
+    pinned = [recipe.installer_pins] if recipe.pins else []
+    key = digest([recipe.version, recipe.content, *pinned])
     return cache_dir() / "environments" / f"{recipe.engine}-{key[:8]}"
 
 
