@@ -18,6 +18,8 @@ VECTOR_UNITS = {"avx": "AVX", "avx2": "AVX2", "avx512bw": "AVX512", "asimd": "NE
 _FLOPS_PER_CYCLE_OTHERWISE = 64
 _HIGHEST_BOOST_GHZ = 6.0
 _BOOST_OVER_NOMINAL = 1.6
+_BUSY_SHARE = 0.1
+_LEAST_READING_S = 0.3  # the kernel counts each core's time in hundredths of a second
 
 
 def _cpuinfo(field: str) -> str:
@@ -54,8 +56,11 @@ def clock_mhz() -> float | None:
     return (frequency and frequency.current) or None
 
 
-def cpu_peaks() -> Peaks:
-    """Compute bounded from the processor, bandwidth measured. Keeps all cores busy for a second."""
+def cpu_peaks() -> tuple[Peaks, bool]:
+    """Return the peaks, and whether other work disturbed the reading of the bandwidth.
+
+    Compute is bounded from the processor. The reading keeps all cores busy for about a second.
+    """
     cores = physical_cores()
     flags = _cpuinfo("flags").split()
     per_cycle = next(
@@ -65,14 +70,27 @@ def cpu_peaks() -> Peaks:
     ghz = _top_clock_ghz()
     tflops = cores * ghz * per_cycle / 1000
     cache_bytes = _last_level_cache_bytes()
-    return Peaks(
+    started, own_s, busy_s = time.monotonic(), time.process_time(), _busy_s()
+    bandwidth_gb_s = _read_bandwidth_gb_s(min(max(8 * cache_bytes, 256 << 20), 2 << 30))
+    others_s = _busy_s() - busy_s - (time.process_time() - own_s)
+    was_busy = others_s > _BUSY_SHARE * len(usable_cores()) * (time.monotonic() - started)
+    how = "measured on a busy machine, so it may be too low" if was_busy else "measured"
+    peaks = Peaks(
         name=f"{cpu_name()}, {cores} cores",
         tflops={"bf16": tflops, "fp16": 2 * tflops, "int8": 4 * tflops},
-        bandwidth_gb_s=_read_bandwidth_gb_s(min(max(8 * cache_bytes, 256 << 20), 2 << 30)),
-        source=f"{cores} cores x {ghz:.1f} GHz x {per_cycle} FLOP per cycle; bandwidth measured",
+        bandwidth_gb_s=bandwidth_gb_s,
+        source=f"{cores} cores x {ghz:.1f} GHz x {per_cycle} FLOP per cycle; bandwidth {how}",
         cache_bytes=cache_bytes,
         is_cpu=True,
     )
+    return peaks, was_busy
+
+
+def _busy_s() -> float:
+    """Return the time for which our cores have worked, or were taken by another virtual machine."""
+    cores, kinds = set(usable_cores()), ("user", "nice", "system", "steal")
+    ours = (times for core, times in enumerate(psutil.cpu_times(percpu=True)) if core in cores)
+    return sum(getattr(times, kind, 0.0) for times in ours for kind in kinds)
 
 
 def _top_clock_ghz() -> float:
@@ -100,7 +118,9 @@ def _read_bandwidth_gb_s(size_bytes: int) -> float:
     parts = np.array_split(np.ones(size_bytes // 4, dtype=np.int32), threads)
     best = float("inf")
     with ThreadPoolExecutor(threads) as pool:
-        for _ in range(10):
+        readings, until = 0, time.monotonic() + _LEAST_READING_S
+        while readings < 10 or time.monotonic() < until:
+            readings += 1
             start = time.perf_counter()
             list(pool.map(np.max, parts))
             best = min(best, time.perf_counter() - start)

@@ -9,7 +9,7 @@ from functools import cache
 import psutil
 from typing_extensions import TypedDict
 
-from enginebench.disk import digest, read_json, write_json
+from enginebench.disk import digest, read_entry, write_json
 from enginebench.hardware import nvml
 from enginebench.hardware.catalogue import Peaks, find_card
 from enginebench.hardware.cpu import cpu_name, cpu_peaks, usable_cores
@@ -60,16 +60,16 @@ def detected_peaks(gpu_names: list[str]) -> Peaks | None:
     if gpu_names:
         return find_card(gpu_names[0]) or _unlisted_peaks(gpu_names[0])
     machine = this_machine()
-    path = (
-        cache_dir()
-        / "hardware"
-        / f"{digest([machine['host'], machine['cpu'], machine['cores']])}.json"
-    )
-    if stored := read_json(path):
-        return Peaks(**stored)
-    peaks = cpu_peaks()
-    with suppress(OSError):
-        write_json(path, asdict(peaks))
+    # Release 0.1.0 kept even a busy reading, under a name without the prefix.
+    name = f"idle-{digest([machine['host'], machine['cpu'], machine['cores']])}.json"
+    path = cache_dir() / "hardware" / name
+    stored = read_entry(path, Peaks)
+    if stored and stored.bandwidth_gb_s > 0 and "bf16" in stored.tflops:
+        return stored
+    peaks, was_busy = cpu_peaks()
+    if not was_busy:
+        with suppress(OSError):
+            write_json(path, asdict(peaks))
     return peaks
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from enginebench.disk import RECEIPT, read_json
 from enginebench.locations import cache_dir
-from enginebench.runtimes.base import image_from
+from enginebench.runtimes.base import read_image
 from enginebench.runtimes.docker import DockerRuntime
 from enginebench.runtimes.docker_errors import explained
 from enginebench.runtimes.docker_images import REPOSITORY
@@ -36,7 +36,7 @@ def inventory() -> list[Item]:
 def _folders(kind: str) -> Iterator[Item]:
     for folder in sorted(path for path in (cache_dir() / kind).glob("*") if path.is_dir()):
         receipt = read_json(folder / RECEIPT) or {}
-        label = receipt.get("label") or receipt.get("model") or "unfinished"
+        label = str(receipt.get("label") or receipt.get("model") or "unfinished")
         size = sum(path.lstat().st_size for path in folder.rglob("*"))
         yield Item(kind, folder.name, label, size, partial(shutil.rmtree, folder))
 
@@ -50,7 +50,7 @@ def _images() -> Iterator[Item]:
     for image in docker.client.api.images():
         for tag in image.get("RepoTags") or ():
             receipt = receipts.get(tag[-8:])
-            is_built_here = receipt and image_from(read_json(receipt))
+            is_built_here = receipt and read_image(receipt)
             if tag.startswith(f"{REPOSITORY}/") and (is_built_here or "/base:" in tag):
                 name = tag.removeprefix(f"{REPOSITORY}/")
                 yield Item(

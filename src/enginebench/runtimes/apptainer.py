@@ -1,17 +1,28 @@
 """Runs engines in Apptainer, on images built from the same Dockerfiles."""
 
+import re
 import shutil
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from enginebench.disk import RECEIPT, digest, file_digest, read_json, staged, write_json
+from enginebench.disk import RECEIPT, digest, file_digest, read_entry, staged, write_json
 from enginebench.errors import StepError
 from enginebench.locations import cache_dir, scratch_dir
 from enginebench.runtimes import building
-from enginebench.runtimes.base import Image, Recipe, Say, Task, image_from
+from enginebench.runtimes.base import (
+    Image,
+    Pins,
+    Recipe,
+    Say,
+    Task,
+    find_pinned,
+    read_image,
+    require_pins,
+    write_image,
+)
 from enginebench.runtimes.context import INSTALLERS, shipped_digest
 from enginebench.runtimes.definition import definition
 from enginebench.runtimes.process import (
@@ -39,8 +50,11 @@ class ApptainerRuntime:
         return "`apptainer` is not on PATH. Install it, or load its module."
 
     def find(self, recipe: Recipe) -> Image | None:
+        return find_pinned(recipe, self._find_built)
+
+    def _find_built(self, recipe: Recipe) -> Image | None:
         folder = _folder(recipe)
-        image = image_from(read_json(folder / RECEIPT))
+        image = read_image(folder / RECEIPT)
         sif = folder / "image.sif"
         return replace(image, reference=str(sif)) if image and sif.is_file() else None
 
@@ -54,16 +68,18 @@ class ApptainerRuntime:
             if recipe.folder:
                 building.fill_context(recipe, context)
                 steps = definition(context, building.build_arguments(recipe, None))
-            base = _base(recipe, scratch, say)
+            base, base_pins = _base(recipe, scratch, say)
             (scratch / "image.def").write_text(f"Bootstrap: localimage\nFrom: {base}\n{steps}")
             _apptainer_build(f"Building {recipe.label}", sif, str(scratch / "image.def"), say)
             log = self._survey(recipe, sif, scratch, say)
             environment = steps.partition("%environment")[2]
-            files, packages = building.surveyed(log)
+            files, listing = building.surveyed(log)
             content = digest([files or file_digest(sif), environment])
             seconds = time.monotonic() - started
-            image = Image(str(folder / sif.name), content, recipe.base, seconds, packages)
-            write_json(partial / RECEIPT, {"label": recipe.label, "image": asdict(image)})
+            image = Image(str(folder / sif.name), content, recipe.base, seconds)
+            image = image.holding(recipe, listing, base_pins)
+            require_pins(recipe, image)
+            write_image(partial / RECEIPT, recipe, image)
         return image
 
     def _survey(self, recipe: Recipe, sif: Path, scratch: Path, say: Say) -> str:
@@ -116,40 +132,75 @@ def _apptainer_build(what: str, target: Path, source: str, say: Say) -> None:
         run_locally(what, command, say, {"APPTAINER_TMPDIR": str(scratch)})
 
 
-def _base(recipe: Recipe, scratch: Path, say: Say) -> Path:
+def _base(recipe: Recipe, scratch: Path, say: Say) -> tuple[Path, Pins]:
+    """Return the image or the folder to build on, and what identifies it on any machine."""
     if not recipe.base:
         raise StepError("Apptainer needs the Dockerfile's base named in `base_image`.")
     if Path(recipe.base).is_file():
-        return Path(recipe.base)
-    if recipe.needs_only_python and _bootstrapped_root().is_file():
-        return _unpacked_root(scratch, say)
-    source = recipe.base if "://" in recipe.base else f"docker://{recipe.base}"
+        return Path(recipe.base), Pins()
+    pins = recipe.pins or Pins()
     try:
-        _apptainer_build(f"Pulling {recipe.base}", scratch / "base.sif", source, say)
+        if pins.base_packages:
+            return _bootstrapped(scratch, say, pins)
+        if pins.base_digest:
+            return _pulled(str(recipe.pinned_base), scratch, say), Pins(
+                base_digest=pins.base_digest
+            )
+    except StepError:
+        if not pins.or_nearest:
+            raise
+    if recipe.needs_only_python and _kept_base(Pins()):
+        return _bootstrapped(scratch, say, Pins())
+    try:
+        sif = _pulled(recipe.base, scratch, say)
     except StepError:
         if not recipe.needs_only_python:
             raise
-        bootstrap_base(say)
-        return _unpacked_root(scratch, say)
+        return _bootstrapped(scratch, say, Pins())
+    return sif, Pins(base_digest=_registry_digest(sif, say))
+
+
+def _pulled(name: str, scratch: Path, say: Say) -> Path:
+    source = name if "://" in name else f"docker://{name}"
+    _apptainer_build(f"Pulling {name}", scratch / "base.sif", source, say)
     return scratch / "base.sif"
 
 
-def _bootstrapped_root() -> Path:
-    return cache_dir() / "apptainer" / f"base-{shipped_digest(INSTALLERS)[:8]}" / "root.tar"
+def _registry_digest(sif: Path, say: Say) -> str | None:
+    """Return the digest in a pulled image's labels. Older Apptainers write no such label."""
+    with suppress(StepError):
+        labels = run_locally("Reading the labels", ["apptainer", "inspect", str(sif)], say)
+        if found := re.search(r"image\.base\.digest: (sha256:[0-9a-f]{64})", labels):
+            return found[1]
+    return None
 
 
-def bootstrap_base(say: Say) -> None:
+def _bootstrapped_root(pins: Pins) -> Path:
+    pinned = digest([[asdict(package) for package in pins.base_packages], pins.or_nearest])
+    version = pinned if pins.base_packages else shipped_digest(INSTALLERS)
+    return cache_dir() / "apptainer" / f"base-{version[:8]}" / "root.tar"
+
+
+def _kept_base(pins: Pins) -> Pins | None:
+    """Return the packages of the base that was bootstrapped for these pins, if it is still here."""
+    tarball = _bootstrapped_root(pins)
+    return read_entry(tarball.parent / RECEIPT, Pins) if tarball.is_file() else None
+
+
+def bootstrap_base(say: Say, pins: Pins | None = None) -> Pins:
     """Make a base image from packages, and keep it for the builds that follow."""
-    tarball = _bootstrapped_root()
+    tarball = _bootstrapped_root(pins or Pins())
     shutil.rmtree(tarball.parent, ignore_errors=True)
     with staged(tarball.parent) as partial:
-        building.bootstrap_root(partial / tarball.name, say)
-        write_json(partial / RECEIPT, {"label": "base image made from packages"})
+        made = building.bootstrap_root(partial / tarball.name, say, pins)
+        write_json(partial / RECEIPT, {"label": "base image made from packages", **asdict(made)})
+    return made
 
 
-def _unpacked_root(scratch: Path, say: Say) -> Path:
+def _bootstrapped(scratch: Path, say: Say, pins: Pins) -> tuple[Path, Pins]:
+    made = _kept_base(pins) or bootstrap_base(say, pins)
     root = scratch / "root"
     root.mkdir()
-    unpack = ["tar", "-xpf", str(_bootstrapped_root()), "-C", str(root)]
+    unpack = ["tar", "-xpf", str(_bootstrapped_root(pins)), "-C", str(root)]
     run_locally("Unpacking the base image", unpack, say)
-    return root
+    return root, made

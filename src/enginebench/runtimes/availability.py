@@ -32,6 +32,8 @@ def unavailable(recipe: Recipe, runtime: Runtime) -> list[str]:
             problems += runtime.images.base_problems(recipe)
             problems += _gone(pins.base_packages, from_debian.BASE_SUITE)
     elif runtime.name == "apptainer":
+        if pins.base_id:
+            problems.append(f"the image {recipe.base} came from a Docker engine, and no registry.")
         problems += _gone(pins.base_packages, from_debian.BASE_SUITE)
     return [f"{recipe.label}: {problem}" for problem in problems]
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Protocol
 
 from enginebench.disk import digest, read_entry, write_json
 from enginebench.errors import StepError
@@ -157,13 +157,6 @@ class Runtime(Protocol):
 
     def require_gpus(self, image: Image | None, task: Task) -> None:
         """Raise StepError if the task would be started without the GPUs that it asks for."""
-
-
-def image_from(receipt: dict[str, Any] | None) -> Image | None:
-    try:
-        return Image(**receipt["image"]) if receipt else None
-    except (KeyError, TypeError):
-        return None
 
 
 @dataclass(frozen=True)
