@@ -3,6 +3,7 @@
 The names in `__all__` are the public Python API. Every submodule is internal.
 """
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from enginebench.errors import EnginebenchError
@@ -10,7 +11,9 @@ from enginebench.errors import EnginebenchError
 if TYPE_CHECKING:
     from enginebench.api import Results, load_results
 
-__version__ = "0.1.0"
+# An install writes this file from git. Reading it is far quicker than asking importlib.metadata.
+_VERSION_FILE = Path(__file__).with_name("version.txt")
+__version__ = _VERSION_FILE.read_text().strip() if _VERSION_FILE.exists() else "0.2.0.dev0"
 __all__ = ["EnginebenchError", "Results", "__version__", "load_results", "snakefile"]
 
 
