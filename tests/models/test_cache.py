@@ -93,3 +93,29 @@ def test_a_file_that_is_not_safetensors_is_named(tmp_path, content):
     (path := tmp_path / "m.safetensors").write_bytes(content)
     with pytest.raises(InputError, match=r"m\.safetensors: not a whole safetensors"):
         safetensors(path)
+
+
+@pytest.mark.parametrize("text", ["{", '{"commit": 1}', '{"weights": true, "files": []}'])
+def test_a_receipt_that_cannot_be_read_is_made_again(online, text):
+    first = MODEL.fetch()
+    (MODEL.folder / RECEIPT).write_text(text)
+    assert MODEL.find() is None
+    assert MODEL.fetch() == first
+
+
+def test_offline_a_pinned_commit_uses_the_files_here_and_another_is_named(online, monkeypatch):
+    first = MODEL.fetch()
+    monkeypatch.setattr(hf.constants, "HF_HUB_OFFLINE", True)
+    assert ModelSource(REPOSITORY, COMMIT).find() == first
+    assert ModelSource(REPOSITORY, COMMIT).unavailable() == []
+    (problem,) = ModelSource(REPOSITORY, "b" * 40).unavailable()
+    assert f"{REPOSITORY} at commit {'b' * 40} cannot be had" in problem
+
+
+def test_offline_the_weights_are_found_in_a_hub_cache_that_moved(online, monkeypatch, hub_cache):
+    MODEL.fetch()
+    moved = shutil.move(hub_cache, hub_cache.with_name("moved"))
+    monkeypatch.setattr(hf.constants, "HF_HUB_CACHE", str(moved))
+    monkeypatch.setattr(hf.constants, "HF_HUB_OFFLINE", True)
+    MODEL.check()
+    assert MODEL.fetch().content == COMMIT

@@ -43,7 +43,7 @@ def _prepare(execution: Execution) -> None:
     if execution.runtime_note:
         say(execution.runtime_note)
     check_study(plan)
-    for runtime in {variant.runtime for variant in plan.resolved.values()}:
+    for runtime in {variant.runtime for variant in everything()}:
         if problem := runtime.problem():
             raise StepError(problem)
     # A build or a compile would disturb a study that is measuring on this machine.
