@@ -34,7 +34,7 @@ ensure_environment() {
     # The version names the commit, so it is written again after a commit or a pull. That needs no network.
     commit=$(git -C "$root" describe --always --dirty --tags 2>/dev/null || true)
     if [ ! -f "$root/src/enginebench/version.txt" ] || [ "$(cat "$venv/.commit" 2>/dev/null)" != "$commit" ]; then
-        (cd "$root" && "$venv/bin/python" -m hatchling build --hooks-only --target wheel >/dev/null)
+        (cd "$root" && "$venv/bin/python" -W ignore -m hatchling build --hooks-only --target wheel >/dev/null)
         echo "$commit" >"$venv/.commit"
     fi
     export PATH="$venv/bin:$PATH"

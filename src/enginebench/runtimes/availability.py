@@ -24,7 +24,7 @@ def unavailable(recipe: Recipe, runtime: Runtime) -> list[str]:
     pins = recipe.pins
     if not pins or runtime.find(recipe):
         return []
-    problems = []
+    problems: list[str] = []
     if runtime.name == "process" or from_debian.mirror() or not _are_debians(pins.packages):
         problems += _gone(pins.packages, from_debian.ENGINE_SUITE)
     if isinstance(runtime, DockerRuntime) and not runtime.problem():
