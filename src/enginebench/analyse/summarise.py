@@ -117,6 +117,11 @@ def _ending(stored: ResultsFolder, runs: list[RunReport], results: list[Result])
             return f"It stopped after {count}, because the answer was sure."
         case "decided":
             return f"It stopped after {count}, because no comparison could decide it."
+        case "failed":
+            return (
+                f"It stopped after {count}, because a run failed. "
+                "Run the study again to repeat that run and go on."
+            )
         case "max_runs":
             return f"It stopped at max_runs, after {count}, {still_open}."
         case "budget":
@@ -207,6 +212,8 @@ def _notes(stored: ResultsFolder, evidence: Evidence) -> Iterator[str]:
     study, manifest = stored.study, stored.manifest
     if manifest.runtime_note:
         yield manifest.runtime_note
+    if stored.original and manifest.tuned:
+        yield "The tuned settings are the picks of the original study. No search ran here."
     for name, cells in evidence.by_variant().items():
         variant, records = study.variants[name], evidence.good_records(name)
         if variant.kind == "running":

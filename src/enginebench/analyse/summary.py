@@ -2,7 +2,7 @@
 
 from functools import partial
 from statistics import median
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import Field
 
@@ -254,6 +254,39 @@ class Effect(Stored):
     most_pct: float | None
 
 
+ReplicationVerdict = Literal["replicated", "not_replicated", "unsure"]
+
+
+class ReplicatedGap(Stored):
+    """One comparison, as either the original or the reproduction measured it."""
+
+    verdict: Verdict
+    is_sure: bool
+    change_pct: float | None
+    low_pct: float | None
+    high_pct: float | None
+
+
+class ReplicatedFinding(RankedBy):
+    baseline: str
+    candidate: str
+    verdict: ReplicationVerdict
+    original: ReplicatedGap
+    reproduction: ReplicatedGap | None
+    """None where the new runs give no verdict on this figure."""
+    is_same_work: bool = True
+
+
+class Replication(Stored):
+    verdict: ReplicationVerdict
+    answer: str
+    comparisons: list[ReplicatedFinding]
+    differences: list[str]
+    """Everything besides the machine that differs, each with the original's value first."""
+    original_machine: Machine | None
+    machine: Machine | None
+
+
 class Summary(Verdicts):
     name: str
     title: str
@@ -269,6 +302,8 @@ class Summary(Verdicts):
     left_out: list[LeftOut] = Field(default_factory=list)
     """Combinations of a matrix that an engine refuses, or that cannot fit."""
     speculation: list[Payoff] = Field(default_factory=list)
+    replication: Replication | None = None
+    """None unless `reproduce` made these results."""
 
     @property
     def findings(self) -> list[str]:

@@ -14,7 +14,9 @@ from enginebench.printable import plain
 from enginebench.report import quality, sweeps, tables
 from enginebench.report.outputs import EMPTY_SVG, MOST_PICTURE_BYTES, PLOTS
 from enginebench.report.palette import colours
+from enginebench.report.replication import side_by_side
 from enginebench.report.table import Table
+from enginebench.results.lock import LOCK
 
 if TYPE_CHECKING:
     from enginebench.results.folder import ResultsFolder
@@ -40,6 +42,7 @@ def render(summary: Summary, stored: "ResultsFolder") -> str:
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
+        finalize=lambda value: plain(value) if type(value) is str else value,  # not Markup
         trim_blocks=True,
         lstrip_blocks=True,
     )
@@ -54,6 +57,9 @@ def render(summary: Summary, stored: "ResultsFolder") -> str:
         summary=summary,
         study=stored.study,
         manifest=stored.manifest,
+        side_by_side=side_by_side(summary.replication),
+        is_reproduction=stored.manifest.study_file == LOCK,
+        has_lock=(stored.folder / LOCK).exists(),
         tables=tables.all_tables(summary),
         ranking=tables.ranking_to_read(summary),
         pair_tables={

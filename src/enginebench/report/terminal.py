@@ -11,10 +11,11 @@ from rich.padding import Padding
 from rich.table import Table as RichTable
 from rich.text import Text
 
-from enginebench.analyse.summary import SUMMARY, CheckReport, Summary, Verdicts
+from enginebench.analyse.summary import SUMMARY, CheckReport, Replication, Summary, Verdicts
 from enginebench.printable import plain
 from enginebench.report import quality, sweeps, tables
 from enginebench.report.files import read_summary
+from enginebench.report.replication import side_by_side
 from enginebench.report.table import Table
 
 _STYLES = {"pass": "green", "warn": "yellow", "fail": "bold red", "skipped": "dim"}
@@ -82,11 +83,25 @@ def show_checks(checks: Sequence[dict[str, Any]]) -> None:
     _show_other_checks(reports)
 
 
+def _show_replication(replication: Replication) -> None:
+    console = _console()
+    console.print(_text(replication.answer, "bold"), end="\n\n")
+    for table in side_by_side(replication):
+        _show_titled(table)
+    if replication.differences:
+        console.print(_text("What else differs, with the original first", "bold"))
+        for line in replication.differences[:_MOST_ROWS]:
+            console.print(Padding.indent(_text(line), 2))
+        console.print()
+
+
 def show_verdicts(summary: Verdicts) -> None:
     console = _console()
     console.print()
     if isinstance(summary, Summary) and summary.is_partial:
         console.print(_text("PARTIAL: these are the finished runs only.", _STYLES["warn"]))
+    if isinstance(summary, Summary) and summary.replication:
+        _show_replication(summary.replication)
     console.print(_text(summary.answer, "bold"))
     if isinstance(summary, Summary):
         for line in [*summary.findings, summary.ending]:

@@ -1,6 +1,7 @@
 """A results folder, opened. This needs no Docker, GPU, network or model."""
 
-from dataclasses import dataclass
+import shutil
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -8,17 +9,25 @@ from typing import Any
 import polars as pl
 from pydantic import ValidationError
 
-from enginebench.disk import read_json
+from enginebench.disk import file_digest, read_json, staged
 from enginebench.engines import engine_of
 from enginebench.engines.base import speculates
 from enginebench.errors import InputError
+from enginebench.hardware.machine import this_machine
 from enginebench.results.answers import StoredAnswers
+from enginebench.results.lock import LOCK, stays_inside
 from enginebench.results.manifest import MANIFEST, UNFINISHED, Entry, Manifest, Unfinished
 from enginebench.results.record import Record
-from enginebench.results.store import Coverage, Measurement, Store, require_known_format
+from enginebench.results.store import RECORD, Coverage, Measurement, Store, require_known_format
 from enginebench.results.tables import RawTables, raw_table
 from enginebench.study.schema import Study, Variant
 from enginebench.study.workload import Cell
+
+ORIGINAL = "original"
+"""In a reproduction's folder: a copy of the results that it reproduces."""
+REMARKS = f"{ORIGINAL}/remarks.json"
+EARLIER = "earlier"
+"""Holds the manifest and the report of results that came from elsewhere."""
 
 
 @dataclass(frozen=True)
@@ -52,6 +61,18 @@ class ResultsFolder:
     @property
     def study(self) -> Study:
         return self.manifest.study
+
+    @cached_property
+    def original(self) -> "ResultsFolder | None":
+        """The results that these reproduce. None for a study that was run from its own file."""
+        folder = self.folder / ORIGINAL
+        is_reproduction = self.manifest.study_file == LOCK and (folder / MANIFEST).exists()
+        return open_results(folder) if is_reproduction else None
+
+    @property
+    def remarks(self) -> list[str]:
+        """What `reproduce` had to do otherwise than the lock says."""
+        return list(map(str, (read_json(self.folder / REMARKS) or {}).get("remarks", [])))
 
     def frame(self, name: str) -> pl.DataFrame:
         """One raw table over all runs, labelled with variant, run and cell."""
@@ -117,11 +138,45 @@ def with_runs(folder: Path, manifest: Manifest) -> ResultsFolder:
         for whole in [_whole(folder, entry)]
     ]
     runs.sort(key=lambda run: run.record.started)
-    return ResultsFolder(folder, manifest, runs, answers)
+    stored = ResultsFolder(folder, manifest, runs, answers)
+    if stored.original and stored.original.manifest.tuned and not manifest.tuned:
+        # A reproduction takes over the picks. The trials were another machine's, so it has none.
+        picks = [one.model_copy(update={"trials": []}) for one in stored.original.manifest.tuned]
+        return replace(stored, manifest=manifest.model_copy(update={"tuned": picks}))
+    return stored
+
+
+def keep_foreign_manifest(folder: Path) -> Path | None:
+    """Before a study runs in a folder that came from elsewhere, keep what it would overwrite.
+
+    The kept folder links to the sealed runs, so it opens as any results folder does.
+    """
+    entries = (read_json(folder / MANIFEST) or {}).get("measurements")
+    if not entries:
+        return None
+    record = read_json(folder / entries[-1]["folder"] / RECORD) or {}
+    was_measured_here = record.get("machine") == this_machine()
+    if was_measured_here and (folder / "steps" / "runs").is_dir():
+        return None
+    day = str(record.get("started", ""))[:10].replace("/", "-")
+    kept = folder / EARLIER / f"{day}-{file_digest(folder / MANIFEST)[:8]}"
+    if not kept.exists():
+        with staged(kept) as copy:
+            for name in (MANIFEST, LOCK, "summary.json", "runs.csv", "report.html"):
+                if (folder / name).is_file():
+                    shutil.copyfile(folder / name, copy / name)
+            for name in ("measurements", "answers", ORIGINAL):
+                if (folder / name).is_dir():
+                    (copy / name).symlink_to(Path("..", "..", name))
+    return kept
 
 
 def _whole(folder: Path, entry: Entry) -> Measurement:
+    if not stays_inside(entry.folder):
+        raise InputError(f"{folder / MANIFEST}: the run {entry.folder!r} leads outside the folder.")
     measurement = Measurement.open(folder / entry.folder)
+    if not all(stays_inside(name) and "/" not in name for name in measurement.record.files):
+        raise InputError(f"{measurement.folder / RECORD}: it names a file outside its folder.")
     if measurement.damage:
         raise InputError(
             f"{measurement.damage}. Copy the folder again, or run the study to measure it anew."

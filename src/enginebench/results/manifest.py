@@ -1,16 +1,19 @@
 """manifest.json: the study, and which measurements it now consists of."""
 
+from pathlib import Path
 from typing import Literal
 
 from enginebench.hardware.catalogue import Peaks
 from enginebench.results.record import Stored
 from enginebench.results.searches import Outcome
 from enginebench.study.schema import Study
+from enginebench.study.shown import shown_text
+from enginebench.study.source import parse_source
 from enginebench.study.sweeps import LeftOut, Member
 
 MANIFEST = "manifest.json"
 UNFINISHED = ".work/unfinished.json"
-StoppedBecause = Literal["fixed", "decided", "max_runs", "budget", "interrupted"]
+StoppedBecause = Literal["fixed", "decided", "max_runs", "budget", "interrupted", "failed"]
 
 
 class CellEntry(Stored):
@@ -71,6 +74,21 @@ class Manifest(Stored):
     stopped_because: StoppedBecause = "fixed"
     earlier_looks: list[int] = []
     """The smaller numbers of runs at which a result of these same runs was already shown."""
+
+
+def with_revisions(study_text: str, commits: dict[str, str]) -> str:
+    """Return a stored study with the measured commit of each hub model as its `revision`.
+
+    `commits` is by model name. A study that states a revision of its own keeps that revision.
+    """
+    if not commits:
+        return study_text
+    data = parse_source(Path(MANIFEST), study_text).data
+    for holder in (data, *data.get("variants", {}).values()):
+        is_varied = {"model", "revision"} & set(holder.get("matrix", ()))
+        if not is_varied and (commit := commits.get(str(holder.get("model")).strip())):
+            holder.setdefault("revision", commit)
+    return shown_text(data)
 
 
 class Unfinished(Stored):

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from enginebench.cli.flags import compare, measure, roofline, run
+from enginebench.cli.flags import compare, measure, roofline, run, sharing
 from enginebench.cli.flags.values import add_json, path
 
 
@@ -16,11 +16,17 @@ def add_commands(commands: Any) -> None:
         return parser
 
     run.add_flags(command("run", "Run a study. Arguments after -- go to Snakemake."))
+    prepare = command("prepare", "Fill the caches for a study, so that it runs with no network.")
+    prepare.add_argument(
+        "studies", nargs="*", type=path, metavar="STUDY.yaml", help="default: the shipped one"
+    )
     measure.add_flags(command("measure", "Send one load to a running server."))
     roofline.add_flags(command("roofline", "Show what the hardware allows, with no server."))
     compare.add_flags(command("compare", "Judge stored runs, ours or another tool's."))
     report = command("report", "Rebuild a results folder's tables, plots and page.")
     report.add_argument("folder", type=path)
+    sharing.add_pack_flags(command("pack", "Write a study and its results as one zip to share."))
+    sharing.add_reproduce_flags(command("reproduce", "Run a packed study again on this machine."))
     init = command("init", "Write a commented study to start from.")
     init.add_argument("file", nargs="?", type=path, default=Path("study.yaml"))
     init.add_argument(
