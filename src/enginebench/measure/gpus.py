@@ -4,9 +4,10 @@ import platform
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
-from enginebench.disk import read_json, write_json
+from enginebench.disk import read_entry, write_json
 from enginebench.hardware import nvml
 from enginebench.locations import cache_dir
 from enginebench.runtimes.base import Say
@@ -21,6 +22,17 @@ _LARGEST_DESKTOP_MIB = 4096
 """More than this is taken for other work, even if it was there when the study began."""
 
 
+@dataclass(frozen=True)
+class _IdleMemory:
+    sitting: str
+    used_mib: dict[int, float]
+
+
+@dataclass(frozen=True)
+class _LockedClocks:
+    gpus: list[int]
+
+
 def idle_memory_mib(gpus: list[nvml.Gpu], sitting: str) -> dict[int, float]:
     """Return, by index, the least memory that each GPU has had in use before this command's runs.
 
@@ -30,9 +42,8 @@ def idle_memory_mib(gpus: list[nvml.Gpu], sitting: str) -> dict[int, float]:
     if not gpus:
         return {}
     path = cache_dir() / f"idle-memory-{platform.node()}.json"
-    note = read_json(path) or {}
-    earlier = note["used_mib"] if note.get("sitting") == sitting else {}
-    idle = {int(index): used for index, used in earlier.items()}
+    note = read_entry(path, _IdleMemory)
+    idle = note.used_mib if note and note.sitting == sitting else {}
     for gpu in gpus:
         used = gpu.sample()["memory_used_mib"] or 0
         idle[gpu.index] = min(used, idle.get(gpu.index, _LARGEST_DESKTOP_MIB))
@@ -87,9 +98,9 @@ def locked_clocks(gpus: list[nvml.Gpu], mhz: int | None) -> Iterator[None]:
 
 
 def restore_clocks() -> None:
-    if note := read_json(_note()):
+    if note := read_entry(_note(), _LockedClocks):
         with undisturbed():
             for gpu in nvml.gpus():
-                if gpu.index in note["gpus"]:
+                if gpu.index in note.gpus:
                     gpu.unlock_clocks()
             _note().unlink()

@@ -3,12 +3,12 @@
 from typing import Any
 
 from enginebench.analyse.wording import listed
-from enginebench.disk import RECEIPT, read_json
+from enginebench.disk import RECEIPT, read_entry
 from enginebench.locations import cache_dir
 from enginebench.plan import format1
 from enginebench.resolve.execution import Execution
 from enginebench.resolve.identity import cell_key, corrections, fingerprints
-from enginebench.resolve.resolved import ResolvedVariant
+from enginebench.resolve.resolved import CompileReceipt, ResolvedVariant
 from enginebench.resolve.study import ResolvedStudy
 from enginebench.results.record import Record
 from enginebench.results.searches import Trial
@@ -34,11 +34,12 @@ def for_image(resolved: ResolvedVariant, recipe: Recipe) -> str:
 
 def for_compile(resolved: ResolvedVariant) -> str:
     if identity := resolved.compile_identity:
-        receipts = map(read_json, (cache_dir() / "compiled").glob(f"[!.]*/{RECEIPT}"))
+        paths = (cache_dir() / "compiled").glob(f"[!.]*/{RECEIPT}")
+        receipts = (read_entry(path, CompileReceipt) for path in paths)
         changes = [
             _changed(identity, receipt["identity"])
             for receipt in receipts
-            if receipt and receipt.get("identity", {}).keys() == identity.keys()
+            if receipt and receipt["identity"].keys() == identity.keys()
         ]
         if changes:
             nearest = min(changes, key=len)

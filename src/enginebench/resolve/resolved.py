@@ -5,7 +5,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from enginebench.disk import RECEIPT, digest, file_sizes, read_json
+from typing_extensions import TypedDict
+
+from enginebench.disk import RECEIPT, digest, file_sizes, read_entry
 from enginebench.engines import engine_of
 from enginebench.engines.base import Engine, Launch, Places
 from enginebench.engines.custom import fill
@@ -16,6 +18,12 @@ from enginebench.models.shape import Shape
 from enginebench.runtimes import runtime_named
 from enginebench.runtimes.base import Image, Recipe, Runtime
 from enginebench.study.schema import Variant
+
+
+class CompileReceipt(TypedDict):
+    identity: dict[str, str]
+    seconds: float
+    files: dict[str, int]
 
 
 @dataclass(frozen=True)
@@ -99,11 +107,11 @@ class ResolvedVariant:
         identity = self.compile_identity
         return cache_dir() / "compiled" / digest(identity) if identity else None
 
-    def compile_receipt(self) -> dict[str, Any] | None:
+    def compile_receipt(self) -> CompileReceipt | None:
         """Return the compile's receipt, if the compile finished and still has all its files."""
         folder = self.compiled_folder
-        receipt = read_json(folder / RECEIPT) if folder else None
-        if folder and receipt and receipt.get("files") == file_sizes(folder):
+        receipt = read_entry(folder / RECEIPT, CompileReceipt) if folder else None
+        if folder and receipt and receipt["files"] == file_sizes(folder):
             return receipt
         return None
 
