@@ -20,6 +20,7 @@ from enginebench.resolve.watched import (
 from enginebench.runtimes import runtime_named
 from enginebench.runtimes.context import context_digest
 from enginebench.runtimes.ownership import this_process
+from enginebench.runtimes.pins import Pins
 from enginebench.study.paths import is_image_file
 from enginebench.study.schema import Study, Variant
 from enginebench.study.shown import shown_text
@@ -51,6 +52,10 @@ class Execution(BaseModel):
     """By file of a workload's prompts: what this release reads otherwise than the last one did."""
     question_corrections: list[str] = []
     """The same, for the file of the quality step."""
+    pins: dict[str, Pins] = {}
+    """By the key of an unpinned recipe: the packages and base that its image must be built from."""
+    commits: dict[str, str] = {}
+    """The commit to fetch for a served or a draft model, by `name@revision` or `name@`."""
     since: str = ""
     """While a study is measured anew, older measurements do not count."""
     is_from_command: bool = False
@@ -103,7 +108,15 @@ def begin(source: Source, results: Path) -> Execution:
 
 
 def begin_expanded(
-    study: Study, results: Path, *, study_file: Path, text: str, shown_text: str, sweeps: Sweeps
+    study: Study,
+    results: Path,
+    *,
+    study_file: Path,
+    text: str,
+    shown_text: str,
+    sweeps: Sweeps,
+    pins: dict[str, Pins] | None = None,
+    commits: dict[str, str] | None = None,
 ) -> Execution:
     """Begin a study whose variants have every default filled in, and whose paths are absolute.
 
@@ -149,6 +162,8 @@ def begin_expanded(
             for path in quality_files(study)
             for name in corrections(path, study.quality.count if study.quality else None)
         ],
+        pins=pins or {},
+        commits=commits or {},
         since=(read_json(remeasure_note(folder)) or {}).get("since", ""),
     )
     # Other processes get it as JSON, which turns a default of 0 into 0.0. All must hash the same.

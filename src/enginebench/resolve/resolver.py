@@ -44,7 +44,10 @@ class Resolver:
         model = None
         if is_ours or "/" in str(variant.model):
             needs_weights = is_ours and engine.needs_weights(variant)
-            model = ModelSource(str(variant.model), variant.revision, needs_weights, is_head)
+            commit = execution.commits.get(f"{variant.model}@{variant.revision or ''}")
+            model = ModelSource(
+                str(variant.model), commit or variant.revision, needs_weights, is_head
+            )
         compile_inputs = engine.compile_inputs(variant) if is_ours else None
         named = engine.compile_tools(variant) if compile_inputs else {}
         tools = {
@@ -84,7 +87,7 @@ class Resolver:
         return self._pinned(recipe)
 
     def _pinned(self, recipe: Recipe) -> Recipe:
-        return recipe
+        return replace(recipe, pins=self._execution.pins.get(recipe.key) or None)
 
     def _image(self, runtime: str, recipe: Recipe) -> Image | None:
         if (runtime, recipe.key) not in self._images:
