@@ -77,7 +77,7 @@ def test_settled_and_broken_variants_are_not_started_again():
 
 def test_a_baseline_that_cannot_start_ends_the_study():
     decision = decide_on(after(1, study_of("auto"), a=[], b=[90, 110]), 1)
-    assert decision.stopped_because == "decided"
+    assert decision.stopped_because == "failed"
     assert "no comparison can be judged" in decision.progress
 
 

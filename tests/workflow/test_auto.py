@@ -41,6 +41,24 @@ def test_a_killed_study_goes_on_to_its_answer_and_is_then_left_alone(lab):
     assert lab.new_starts() == []
 
 
+def test_a_crash_is_given_as_the_reason_to_stop_and_the_next_command_goes_on(lab):
+    plain_gap(lab, budget_minutes=60, max_runs=3)
+    lab.fault("b", "exit")
+    lab.drive()
+    assert (lab.summary["stopped_because"], len(order(lab))) == ("failed", 2)
+    assert "because a run failed" in lab.summary["ending"]
+    lab.fault("b", None)
+    lab.drive()
+    assert (lab.summary["stopped_because"], len(order(lab))) == ("max_runs", 6)
+
+    # An early run that is damaged opens every later decision again, and a new title opens none.
+    next(lab.out.glob("measurements/*/run-2-*/server.log")).unlink()
+    assert [job["run"] for job in lab.drive()] == [2]
+    lab.study["report"] = {"title": "Another title"}
+    assert "checkpoint block" not in lab.snakemake("results/s/summary.json")
+    assert (lab.summary["title"], len(order(lab))) == ("Another title", 6)
+
+
 def test_a_budget_ends_it_and_a_higher_limit_measures_only_the_further_blocks(lab):
     plain_gap(lab, budget_minutes=0.001, max_runs=3)
     lab.drive()

@@ -10,7 +10,7 @@ from enginebench.analyse.metrics import METRICS
 from enginebench.analyse.objective import deciding_alpha, objective_problems
 from enginebench.analyse.result import Result
 from enginebench.analyse.sequential import first_useful_look
-from enginebench.analyse.wording import duration, percent
+from enginebench.analyse.wording import duration, listed, percent
 from enginebench.study.schema import Study
 
 if TYPE_CHECKING:
@@ -68,6 +68,11 @@ def decide_on(evidence: "Evidence", block: int) -> Decision:
     unsettled = [result for result in deciding if not result.is_settled]
     variants = _wanted(evidence, unsettled, block)
     state = f"After block {block}: {_state(deciding, unsettled)}"
+    if not variants and (failing := _failing(evidence)):
+        again = "The same command measures those runs again, and then goes on."
+        return Decision(
+            "failed", [], f"{state} Stopped, since runs of {listed(failing)} failed. {again}"
+        )
     if not variants:
         return Decision("decided", [], f"{state} No further run is needed.")
     if block >= protocol.max_runs:
@@ -86,6 +91,15 @@ def decide_on(evidence: "Evidence", block: int) -> Decision:
     if likely_s < most_s:
         left = f"About {duration(likely_s)} left, and at most {duration(most_s)}."
     return Decision(None, variants, f"{state} {left}")
+
+
+def _failing(evidence: "Evidence") -> list[str]:
+    """Name the variants with a failed run. No further run makes their comparisons valid."""
+    from enginebench.analyse.checks.work import errors
+
+    crashed = [n for n, own in evidence.records.items() if any(r.status != "ok" for r in own)]
+    refused = [finding.variant for finding in errors(evidence) if finding.status == "fail"]
+    return [name for name in dict.fromkeys([*crashed, *refused]) if name]
 
 
 def _wanted(evidence: "Evidence", unsettled: list[Result], block: int) -> list[str]:
