@@ -95,5 +95,11 @@ def test_a_missing_lock_is_written_again_without_a_report_and_measures_nothing(l
     assert ((lab.out / "study.lock.json").exists(), lab.new_starts()) == (True, [])
 
 
+def test_a_stored_study_names_its_hidden_value_and_is_not_run(lab, cli):
+    lab.study["variants"]["b"]["env"] = {"LICENCE": "[hidden 2]"}
+    error = cli("run", lab.write(), "-n", "--results", lab.results, status=2)
+    assert "variants.b.env.LICENCE: this value was hidden" in error
+
+
 def test_no_rule_has_params_so_that_one_module_decides_what_is_stale():
     assert not [path for path in ROOT.glob("workflow/rules/*.smk") if "params:" in path.read_text()]

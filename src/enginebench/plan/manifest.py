@@ -15,6 +15,7 @@ from enginebench.results.manifest import (
     StoppedBecause,
     Tuned,
     Unfinished,
+    with_revisions,
 )
 from enginebench.results.store import FORMAT, RECORD, read_record
 
@@ -32,7 +33,7 @@ def manifest_of(plan: Plan, block: int, stopped_because: StoppedBecause) -> Mani
         format=FORMAT,
         enginebench=__version__,
         study=execution.shown_study(),
-        study_text=execution.shown_text,
+        study_text=with_revisions(execution.shown_text, _commits(plan)),
         study_file=execution.study_file.name,
         runtime_note=execution.runtime_note,
         peaks={
@@ -57,6 +58,15 @@ def manifest_of(plan: Plan, block: int, stopped_because: StoppedBecause) -> Mani
 def unfinished(plan: Plan) -> Unfinished:
     manifest, since = manifest_of(plan, 0, "interrupted"), plan.status.since
     return Unfinished(manifest=manifest, keys=plan.resolved.keys, cells=_cells(plan), since=since)
+
+
+def _commits(plan: Plan) -> dict[str, str]:
+    """Return the commit that each hub model came to, where the study names no revision."""
+    return {
+        one.model.name: one.checkpoint.content
+        for one in plan.variants.values()
+        if one.model and one.checkpoint and not (one.model.is_local or one.variant.revision)
+    }
 
 
 def _answers(plan: Plan) -> list[Entry]:

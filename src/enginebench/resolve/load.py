@@ -10,6 +10,7 @@ from enginebench.errors import InputError
 from enginebench.redaction import Redactor, secrets_in
 from enginebench.resolve.expansion import Expansion
 from enginebench.resolve.rules import broken_rules
+from enginebench.results.lock import hidden_places
 from enginebench.study.messages import problems_in
 from enginebench.study.paths import locate_model, user_path
 from enginebench.study.schema import Study
@@ -22,7 +23,8 @@ def load_study(source: Source) -> Study:
 
 def load_expanded(source: Source) -> Expansion:
     data = {"name": source.path.stem, **source.data}
-    problems = list(source.problems)
+    hidden = "this value was hidden when the study was stored. Write the real value here."
+    problems = [*source.problems, *(Problem(keys, hidden) for keys in hidden_places(source.data))]
     try:
         study: Study | None = Study.model_validate(data)
     except ValidationError as error:

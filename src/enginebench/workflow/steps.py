@@ -19,7 +19,6 @@ from enginebench.measure.run import ServerRun
 from enginebench.plan import format1
 from enginebench.plan.job import PREPARING, SERVING, Job
 from enginebench.plan.jobs import Plan
-from enginebench.plan.lock import write_lock
 from enginebench.plan.manifest import manifest_of, unfinished
 from enginebench.plan.preflight import check_machine, check_study
 from enginebench.plan.readiness import image_problem
@@ -34,6 +33,7 @@ from enginebench.resolve.resolved import ResolvedVariant
 from enginebench.results.folder import open_results, with_runs
 from enginebench.results.manifest import UNFINISHED, Manifest
 from enginebench.search.tuner import Tuner
+from enginebench.sharing.locking import write_lock
 
 
 class Steps:
@@ -54,13 +54,12 @@ class Steps:
     def preflight(self) -> None:
         """Once, before the first job with work to do, unless `enginebench run` has seen to it."""
         execution, note = self._execution, self._execution.work / "checked.json"
-        is_checked = execution.is_from_command or read_json(note) == {
-            "sitting": execution.invocation_id
-        }
+        checked = {"invocation_id": execution.invocation_id}
+        is_checked = execution.is_from_command or read_json(note) == checked
         if self._job.rule in (*PREPARING, *SERVING) and self._job.reason and not is_checked:
             check_study(self.plan)
             check_machine(self.plan, self._progress.line)
-            write_json(note, {"sitting": execution.invocation_id})
+            write_json(note, checked)
             self.plan = Plan(execution)
 
     def image(self) -> None:
@@ -137,7 +136,9 @@ class Steps:
         write_json(self._output, self.plan.status.receipt(self._job))
 
     def lock(self) -> None:
-        write_lock(self.plan, self._output)
+        plan = self.plan
+        picks = {name: one.outcome.settings for name, one in plan.tunings.items() if one.outcome}
+        write_lock(plan.execution, plan.study, plan.variants, picks)
 
     def measure(self) -> None:
         plan, variant, run = self.plan, self._job.variants[0], self._job.number

@@ -19,7 +19,7 @@ from enginebench.plan.job import BOOK_KEEPING, SERVING, Job
 from enginebench.plan.jobs import Plan
 from enginebench.plan.layout import OUTPUTS
 from enginebench.plan.status import NEW_RUNS
-from enginebench.progress import ERROR
+from enginebench.progress import ERROR, LINE
 from enginebench.resolve.execution import Execution, begin, measuring_anew, remeasure_note
 from enginebench.resolve.names import slug
 from enginebench.workflow import worker
@@ -262,6 +262,13 @@ class StudyWorkflow:
             self._held.enter_context(machine_lock("study", _say))
             if self._execution.runtime_note:
                 _say(self._execution.runtime_note)
+        # Imported here, so that a dry run does not wait for polars.
+        from enginebench.results.folder import keep_foreign_manifest
+
+        with exit_on_error():
+            if kept := keep_foreign_manifest(self._execution.folder):
+                prefix = LINE if self._execution.is_from_command else ""
+                _say(f"{prefix}This folder's results came from elsewhere, and are kept in {kept}.")
 
     def finish(self) -> None:
         if self._execution.is_from_command or Plan(self._execution).derived_job("analyse").reason:
