@@ -1,13 +1,10 @@
-from argparse import Namespace
-
-from enginebench.cli import prepare
 from enginebench.models.library import ModelSource
 from tests.standins.hub import COMMIT, REPOSITORY
 
 
-def test_prepare_fetches_a_model_that_no_compile_needs_and_starts_nothing(online, lab):
+def test_prepare_fetches_a_model_that_no_compile_needs_and_starts_nothing(online, lab, cli):
     lab.study["model"] = REPOSITORY
     lab.study["variants"]["a"]["command"] += ["--model", "{model}"]
-    assert prepare.main(Namespace(studies=[lab.write()])) == 0
+    assert "can now run with no network" in cli("prepare", lab.write())
     assert ModelSource(REPOSITORY).find().content == COMMIT
     assert (lab.new_starts(), lab.results.exists()) == ([], False)
