@@ -12,7 +12,7 @@ import pytest
 from enginebench.errors import StepError
 from enginebench.runtimes import building
 from enginebench.runtimes.apptainer import ApptainerRuntime
-from enginebench.runtimes.base import Recipe, Task
+from enginebench.runtimes.base import Package, Pins, Recipe, Task
 from enginebench.runtimes.waiting import run_to_end
 from tests.support import STANDINS
 
@@ -82,6 +82,7 @@ def test_without_a_registry_one_base_is_made_for_all_builds(context, monkeypatch
         made.append(tarball)
         with tarfile.open(tarball, "w") as archive:
             archive.add(context / "Dockerfile", "python")
+        return Pins(base_packages=(Package("debian", "libc6", "2.41", "amd64"),))
 
     monkeypatch.setattr(building, "bootstrap_root", bootstrap_root)
     with pytest.raises(StepError, match="no registry"):
