@@ -2,7 +2,7 @@
 
 from enginebench.analyse.checks.factors import differences
 from enginebench.analyse.evidence import Evidence
-from enginebench.analyse.headline import Places
+from enginebench.analyse.headline import CellWords
 from enginebench.analyse.luck import MANY
 from enginebench.analyse.metrics import METRICS
 from enginebench.analyse.quality.report import gravest
@@ -28,7 +28,7 @@ def _on_speed(evidence: Evidence, verdicts: Verdicts) -> str:
         if failed := [check.name for check in verdicts.checks_with("fail")]:
             return f"No figure can be trusted. Failed: {', '.join(failed)}."
         return "No variant has a figure that can be ranked."
-    places = Places(evidence)
+    places = CellWords(evidence)
     if by.metric == "max_load":
         served = [
             places.capacity(r.variant, by.cell, r.promised, (r.expected_low, r.expected_high))
@@ -56,7 +56,7 @@ def promises(evidence: Evidence, verdicts: Verdicts) -> dict[str, str]:
     """Say what to expect of each variant whose measured figure is visibly too good to promise."""
     if not (by := verdicts.ranked_by):
         return {}
-    where, unit = Places(evidence).of(by.cell), _unit(evidence, by)
+    where, unit = CellWords(evidence).of(by.cell), _unit(evidence, by)
     subject = f"{METRICS[by.metric].words}{where}"
     texts = zip(verdicts.ranking, verdicts.ranking_texts(), verdicts.expected_texts(), strict=True)
     return {

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from enginebench.analyse.differences.side import Side
 from enginebench.analyse.quality.report import QualityReport
 from enginebench.analyse.repeats import Repeats
 from enginebench.analyse.roofline import Roofline
@@ -60,6 +61,8 @@ class Evidence:
     max_error_pct: float = 0
     designs: dict[str, Design] = field(default_factory=dict)
     """By variant. Imported runs have none."""
+    sides: dict[str, list[Side]] = field(default_factory=dict)
+    """By variant: how each results folder that holds its runs describes it."""
     varied: dict[str, set[str]] = field(default_factory=dict)
     """By variant: the keys that its matrix or its search set, which are meant to differ."""
     untuned: set[str] = field(default_factory=set)

@@ -47,8 +47,10 @@ def gate(verdicts: Verdicts, threshold_pct: float, *, unmatched: int, fail_if_un
     if found := _regressions(results, threshold_pct):
         listed = "; ".join(f"{r.candidate} {r.metric} in {r.cell}" for r in found[:5])
         message = f"Gate failed: worse by more than {threshold_pct:g}% in {listed}."
-    elif verdicts.checks_with("fail"):
-        message = "Gate failed: a check failed, so the figures prove nothing."
+    elif failed := [check.name for check in verdicts.checks_with("fail")]:
+        message = (
+            f"Gate failed: a check failed ({', '.join(failed)}), so the figures prove nothing."
+        )
     elif unsure and fail_if_unsure:
         message = f"Gate failed: unsure. In {doubt} Add runs, or raise the threshold."
     else:

@@ -5,6 +5,7 @@ from dataclasses import replace
 import polars as pl
 
 from enginebench.analyse.cells import add_roofline_shares, of_cell, round_times, row_of
+from enginebench.analyse.differences.side import Side
 from enginebench.analyse.evidence import Design, Evidence, Limit
 from enginebench.analyse.repeats import repeats_in_study
 from enginebench.analyse.roofline import Roofline
@@ -26,6 +27,7 @@ def gather(stored: ResultsFolder) -> Evidence:
     evidence.limits = {name: _limit(stored, name) for name in study.variants}
     evidence.repeats = repeats_in_study(stored)
     evidence.designs = dict.fromkeys(study.variants, _design(stored))
+    evidence.sides = {name: [Side.of(stored, name)] for name in study.variants}
     evidence.varied = {name: set(one.values) for name, one in stored.manifest.matrix.items()}
     for tuned in stored.manifest.tuned:
         evidence.untuned.add(tuned.untuned)

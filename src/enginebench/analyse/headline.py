@@ -17,7 +17,7 @@ from enginebench.analyse.wording import counted, listed, number, percent
 _MOST_NAMED = 3
 
 
-class Places:
+class CellWords:
     """Names a cell as people speak of it, and its workload only where there are several."""
 
     def __init__(self, evidence: Evidence) -> None:
@@ -60,7 +60,7 @@ class Places:
 def headline(
     evidence: Evidence, results: list[Result], withheld: Sequence[Withheld] = ()
 ) -> list[Answer]:
-    places, answers = Places(evidence), []
+    places, answers = CellWords(evidence), []
     for pair in evidence.pairs:
         names = pair.baseline, pair.candidate
         own = [result for result in results if result.pair == names]
@@ -97,7 +97,7 @@ def _is_a_tail(result: Result) -> bool:
 
 
 def _sentences(
-    evidence: Evidence, places: Places, names: tuple[str, str], results: list[Result]
+    evidence: Evidence, places: CellWords, names: tuple[str, str], results: list[Result]
 ) -> Iterator[str]:
     baseline, candidate = names
     if not results:
@@ -137,13 +137,13 @@ def _leading(evidence: Evidence, results: list[Result]) -> list[Result]:
     ]
 
 
-def _capacities(places: Places, result: Result) -> str:
+def _capacities(places: CellWords, result: Result) -> str:
     loads = result.baseline_value or 0, result.candidate_value or 0
     both = [places.capacity(n, result.cell, x) for n, x in zip(result.pair, loads, strict=True)]
     return f"Within the latency targets{places.of(result.cell)}, {' and '.join(both)}."
 
 
-def _wins(places: Places, valid: list[Result], leading: list[Result]) -> Iterator[str]:
+def _wins(places: CellWords, valid: list[Result], leading: list[Result]) -> Iterator[str]:
     sure = [result for result in valid if result.holds_overall]
     first = next((r for r in leading if r.holds_overall), None) or max(sure, key=_size)
     alike = [r for r in sure if (r.verdict, r.metric) == (first.verdict, first.metric)]
@@ -172,7 +172,7 @@ def _wins(places: Places, valid: list[Result], leading: list[Result]) -> Iterato
             yield f"{where[0].upper()}{where[1:]} {words}."
 
 
-def _win(places: Places, alike: list[Result]) -> str:
+def _win(places: CellWords, alike: list[Result]) -> str:
     first = alike[0]
     who, verdict, baseline = first.candidate, first.verdict, first.baseline
     if len(alike) > 2:

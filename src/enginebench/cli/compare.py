@@ -1,8 +1,13 @@
 """enginebench compare"""
 
 import argparse
+from collections.abc import Iterator
+from textwrap import shorten
 
+from enginebench.analyse import wording
 from enginebench.analyse.cells import add_roofline_shares
+from enginebench.analyse.differences.difference import SideDifference
+from enginebench.analyse.differences.folders import between_variants
 from enginebench.analyse.evidence import Evidence, Limit
 from enginebench.analyse.gate import gate, with_answers
 from enginebench.analyse.summarise import verdicts_on
@@ -10,9 +15,12 @@ from enginebench.cli.common import hardware_flag, peaks_of, print_json, roofline
 from enginebench.errors import InputError
 from enginebench.importers.collect import collect
 from enginebench.printable import plain
-from enginebench.report.exports import markdown_verdicts
+from enginebench.report.exports import escape_markdown, markdown_verdicts
 from enginebench.report.tables import exit_status
 from enginebench.report.terminal import show_verdicts
+
+_MOST_DIFFERENCES = 40
+_Differences = dict[tuple[str, str], list[SideDifference]]
 
 
 def main(arguments: argparse.Namespace) -> int:
@@ -39,15 +47,42 @@ def main(arguments: argparse.Namespace) -> int:
         )
     if arguments.fail_if_differs:
         outcome = with_answers(outcome, verdicts, fail_if_unsure=arguments.fail_if_unsure)
+    pairs = [(pair.baseline, pair.candidate) for pair in evidence.pairs]
+    differences = {pair: between_variants(evidence, *pair) for pair in pairs}
     if arguments.json:
-        print_json(verdicts.as_json() | ({"gate": outcome.model_dump()} if outcome else {}))
+        listed = [
+            {"baseline": baseline, "candidate": candidate} | one.model_dump(mode="json")
+            for (baseline, candidate), found in differences.items()
+            for one in found
+        ]
+        more = {"differences": listed} | ({"gate": outcome.model_dump()} if outcome else {})
+        print_json(verdicts.as_json() | more)
     elif arguments.markdown:
         print(markdown_verdicts(verdicts, outcome), end="")
+        for title, lines in _to_read(differences):
+            print(f"\n### {escape_markdown(title)}\n")
+            print("\n".join(f"- {escape_markdown(line)}" for line in lines))
     else:
         show_verdicts(verdicts)
+        for title, lines in _to_read(differences):
+            print(plain("\n  ".join([title, *lines])), end="\n\n")
         if outcome:
             print(plain(outcome.message))
     return int(bool(outcome and not outcome.passed) or exit_status(verdicts))
+
+
+def _to_read(differences: _Differences) -> Iterator[tuple[str, list[str]]]:
+    """Yield a title and lines for each pair. Pairs with the same differences share one list."""
+    alike: dict[tuple[str, ...], list[str]] = {}
+    for (baseline, candidate), found in differences.items():
+        # Two images can differ in hundreds of packages, which must not crowd out the rest.
+        ordered = sorted(found, key=lambda one: one.key.startswith("package."))
+        lines = [shorten(one.message, 400) for one in ordered[:_MOST_DIFFERENCES]]
+        if (more := len(found) - len(lines)) > 0:
+            lines.append(f"{more:,} more are in the output of --json.")
+        alike.setdefault(tuple(lines), []).append(f"{baseline} against {candidate}")
+    for shared, pairs in alike.items():
+        yield f"Differences, {wording.listed(pairs)}", list(shared) or ["Nothing differs."]
 
 
 def _apply_limits(evidence: Evidence, arguments: argparse.Namespace) -> None:

@@ -8,7 +8,7 @@ from enginebench.analyse.evidence import Evidence
 from enginebench.analyse.row import Row
 from enginebench.errors import InputError
 from enginebench.importers import llama_bench, peers
-from enginebench.importers.grouping import Entry, group
+from enginebench.importers.grouping import PeerRun, group
 from enginebench.importers.runs_csv import read_runs
 from enginebench.study.schema import Comparison, Quality
 from enginebench.textfiles import encoding_note, missing_file
@@ -96,7 +96,7 @@ def _group_imported(sources: list[_Source]) -> list[str]:
     _refuse_copies(sources)
     notes = group(
         [
-            Entry(
+            PeerRun(
                 source.path,
                 source.label,
                 result.tool,
@@ -157,6 +157,8 @@ def _merge(sources: list[_Source]) -> Evidence:
         merged.rows += rows
         for name, renamed in names.items():
             merged.records.setdefault(renamed, []).extend(part.records.get(name, []))
+        for name, sides in part.sides.items():
+            merged.sides.setdefault(names[name], []).extend(sides)
         merged.limits |= {names[name]: limit for name, limit in part.limits.items()}
         merged.throttling |= {names[name]: shares for name, shares in part.throttling.items()}
         merged.round_times |= {(names[n], cell): t for (n, cell), t in part.round_times.items()}
@@ -175,6 +177,7 @@ def _merge(sources: list[_Source]) -> Evidence:
                     names[n]: v for study, names in studies for n, v in study.variants.items()
                 },
                 "quality": _quality([study.quality for study, _ in studies if study.quality]),
+                # The one-factor check fails the cells of two different workloads of one name.
                 "workloads": {n: w for study, _ in studies for n, w in study.workloads.items()},
             }
         )

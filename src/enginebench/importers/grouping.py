@@ -19,7 +19,7 @@ _SAME_LENGTH = 1.25
 
 
 @dataclass
-class Entry:
+class PeerRun:
     """One run at one load, with where it came from."""
 
     path: Path
@@ -32,7 +32,7 @@ class Entry:
     named_by: str = ""
 
 
-def group(entries: list[Entry]) -> list[str]:
+def group(entries: list[PeerRun]) -> list[str]:
     """Fills in each row's variant, workload and run. Returns the notes."""
     load_notes = dict.fromkeys(note for entry in entries if (note := _settle_load(entry)))
     _name_variants(entries)
@@ -50,7 +50,7 @@ def _by(items: Iterable[_T], key: Callable[[_T], Hashable]) -> dict[Any, list[_T
     return groups
 
 
-def _settle_load(entry: Entry) -> str | None:
+def _settle_load(entry: PeerRun) -> str | None:
     row = entry.row
     if row.concurrency or row.rate or row.workload != UNNAMED:
         return None
@@ -64,7 +64,7 @@ def _settle_load(entry: Entry) -> str | None:
     return f"{entry.path} states no load, so it is compared only with results that state none."
 
 
-def _name_variants(entries: list[Entry]) -> None:
+def _name_variants(entries: list[PeerRun]) -> None:
     names = variant_names({e.path for e in entries if not (e.label or e.row.variant)})
     for entry in entries:
         if entry.label:
@@ -81,7 +81,7 @@ def _name_variants(entries: list[Entry]) -> None:
                 entry.row.variant, entry.named_by = by_folder[entry.path], "its path"
 
 
-def _differences(entries: list[Entry]) -> list[str]:
+def _differences(entries: list[PeerRun]) -> list[str]:
     """For each entry, the fewest settings that tell it from the others."""
     words = [""] * len(entries)
     for key in dict.fromkeys(key for entry in entries for key in entry.settings):
@@ -103,7 +103,7 @@ def _spelt_alike(settings: list[Any]) -> list[Any]:
     ]
 
 
-def _part_by_settings(entries: list[Entry]) -> None:
+def _part_by_settings(entries: list[PeerRun]) -> None:
     """A sweep's settings are its variants. Where each side has the same sweep, they are cells."""
     variants = _by(entries, lambda entry: entry.row.variant)
     differences = {name: _differences(own) for name, own in variants.items()}
@@ -146,7 +146,7 @@ def _length_labels(rows: list[Row]) -> Iterator[str]:
         yield "{:.0f} in, {:.0f} out".format(*kind)
 
 
-def _part_by_asked_lengths(entries: list[Entry]) -> None:
+def _part_by_asked_lengths(entries: list[PeerRun]) -> None:
     """Lengths that are close, such as 1,024 and 1,200, are two workloads where both were asked."""
     for alike in _by(entries, lambda entry: entry.row.workload).values():
         stated = [entry for entry in alike if entry.asked_lengths]
@@ -156,7 +156,7 @@ def _part_by_asked_lengths(entries: list[Entry]) -> None:
                 entry.row.workload = _joined(entry.row.workload, entry.asked_lengths)
 
 
-def _number_runs(entries: list[Entry]) -> None:
+def _number_runs(entries: list[PeerRun]) -> None:
     """In the order of the numbers that the files state, or else as they were given."""
     for runs in _by(entries, lambda entry: (entry.row.variant, entry.row.cell)).values():
         if all(str(entry.stated_run).isdecimal() for entry in runs):
@@ -165,7 +165,7 @@ def _number_runs(entries: list[Entry]) -> None:
             entry.row.run = run
 
 
-def _describe(entries: list[Entry]) -> Iterator[str]:
+def _describe(entries: list[PeerRun]) -> Iterator[str]:
     for name, own in _by(entries, lambda entry: entry.row.variant).items():
         paths = ", ".join(dict.fromkeys(str(entry.path) for entry in own))
         tools = " and ".join(dict.fromkeys(entry.tool for entry in own))
@@ -176,7 +176,7 @@ def _describe(entries: list[Entry]) -> Iterator[str]:
         yield f"{name} is {paths} (from {tools}, named by {own[0].named_by}): {cells}."
 
 
-def _doubts(entries: list[Entry]) -> Iterator[str]:
+def _doubts(entries: list[PeerRun]) -> Iterator[str]:
     if entries:
         yield (
             "Each imported result counts as one run, with any repetitions inside it. "

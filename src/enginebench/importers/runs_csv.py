@@ -48,7 +48,13 @@ def read_runs(path: Path, mark: str | None = None) -> list[Row]:
         run = numbers.setdefault(fields["run"], len(numbers) + 1)
         fields |= {"run": run, "workload": fields.get("workload", UNNAMED)}
         row = Row(**fields)
-        groups.setdefault((row.variant, row.run, row.cell), []).append(row)
+        rounds = groups.setdefault((row.variant, row.run, row.cell), [])
+        if rounds and {rounds[0].steady, row.steady} == {True, False}:
+            raise InputError(
+                f"{path}:{line}: steady differs from an earlier row of the same run and cell. "
+                "Bursts and steady users cannot be averaged, so give the workloads different names."
+            )
+        rounds.append(row)
     if not groups:
         raise InputError(f"{path}: it has a header, but no rows.")
     return _one_spelling([_averaged(rows) for rows in groups.values()])

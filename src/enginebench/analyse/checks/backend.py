@@ -4,23 +4,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from enginebench.analyse.checks.finding import Finding
+from enginebench.analyse.differences.settings import agree
 from enginebench.analyse.evidence import Evidence
 from enginebench.errors import FailureKind
 from enginebench.results.record import Observed
-
-_POOL_TOLERANCE = 0.02
-_LARGEST_BLOCK = 256
-
-
-def agree(key: str, first: Any, second: Any) -> bool:
-    if key == "kv_cache_tokens" and first and second:  # engines round the pool to whole blocks
-        return bool(abs(first - second) <= max(_POOL_TOLERANCE * first, _LARGEST_BLOCK))
-    if key == "version":  # a build adds `+cu129` or `.post1` to what its image's tag says
-        first, second = (
-            str(v).split("+")[0].split("-")[0].split(".post")[0] for v in (first, second)
-        )
-        return bool(first == second or not first[:1].isdigit())
-    return bool(first == second)
 
 
 def differing(expected: dict[str, Any], found: dict[str, Any]) -> dict[str, str]:

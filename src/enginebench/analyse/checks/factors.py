@@ -1,15 +1,17 @@
 """Change one thing: what really differs between the two sides of a comparison?"""
 
-import re
 from collections.abc import Iterator
-from itertools import pairwise
 from typing import Any
 
-from enginebench.analyse.checks.backend import agree
 from enginebench.analyse.checks.finding import Finding
+from enginebench.analyse.differences.difference import SideDifference
+from enginebench.analyse.differences.folders import between_variants
+from enginebench.analyse.differences.settings import as_it_ran, declared, differing_settings
+from enginebench.analyse.differences.workloads import ROUNDS
 from enginebench.analyse.evidence import Evidence
+from enginebench.analyse.wording import listed
 from enginebench.engines import engine_of
-from enginebench.study.schema import Comparison, Settings, Study, Variant
+from enginebench.study.schema import Comparison, Settings
 
 # A comparison that names nothing is taken to be about the first of these that the study varies.
 _LEADING = (
@@ -34,135 +36,150 @@ _COMES_WITH = {
     "gpus": ("gpu",),
     "speculation": ("speculative", "kv_cache_tokens"),
 }
-# These only say how to reach a server, or what it is made of.
-_NOT_FACTORS = {"settings", "api_key_env", "headers", "served_model", "watch"}
-_ADDRESS = re.compile(r"\{(port|host)\}")
-_NAMING_FLAG = re.compile(r"--(served[-_]model[-_]name|alias|api[-_]keys?|port|host)(=|$)")
-_NAMING_VARIABLE = re.compile(r"(^|_)(HOST|PORT|HOME|API_KEY|SERVED_MODEL_NAME|ALIAS)$")
-_SAME_AS = {
-    "kv_dtype": {"f16": "float16", "bf16": "bfloat16"},
-    "quantization": {"f16": "none", "bf16": "none"},
+_IMAGE = ("image content", "image base", "package", "engine build")
+# Between two studies the materials can differ too, and these settings choose them.
+_MATERIALS_OF = {
+    **dict.fromkeys(("version", "image", "base_image", "build", "device"), _IMAGE),
+    **dict.fromkeys(("command", "args", "env"), ("watched files",)),
+    "image content": _IMAGE,
+    "runtime": (*_IMAGE, "inherited environment"),
+    "revision": ("weights",),
+    "speculation": ("draft model",),
 }
-
-
-def _without_addresses(words: list[str]) -> list[str]:
-    """A flag that names or addresses the server goes, with its value."""
-    kept: list[str] = []
-    for previous, word in pairwise(["", *words]):
-        is_value = _NAMING_FLAG.fullmatch(previous) and not word.startswith("-")
-        if not (is_value or _NAMING_FLAG.match(word) or _ADDRESS.fullmatch(word)):
-            kept.append(word)
-    return kept
-
-
-def _declared(variant: Variant) -> dict[str, Any]:
-    stated = variant.model_dump(exclude_defaults=True, exclude=_NOT_FACTORS | {"env", "args"})
-    env = {
-        name: value
-        for name, value in variant.env.items()
-        if not (_ADDRESS.search(value) or _NAMING_VARIABLE.search(name))
-    }
-    raw = {"env": env, "args": _without_addresses(variant.args)}
-    return (
-        stated | {key: value for key, value in raw.items() if value} | variant.settings.readable()
-    )
+_FOLLOWING = ("start command", "compile")
+"""These change with almost any setting, so they are a cause only where nothing else is."""
 
 
 def facts(evidence: Evidence, name: str) -> dict[str, Any]:
-    """A variant as it ran: the study's word, overruled by the server's."""
+    """Return a variant's settings as it ran."""
     assert evidence.study
-    found = _declared(evidence.study.variants[name])
-    for record in evidence.good_records(name)[-1:]:
-        if (shape := record.shape) and record.to_prove and record.runtime:
-            found["quantization"] = shape.quantization or "none"
-            found |= {"dtype": shape.dtype} if found.get("dtype") == "auto" else {}
-        machine = record.machine
-        found |= {"runtime": record.runtime} | record.read_back
-        if machine:
-            found["machine"] = f"{machine['cpu']}, {machine['cores']} cores"
-        if machine and record.gpus:
-            found |= {"gpu": record.gpus[0]["name"], "driver": machine["driver"]}
-    return {key: value for key, value in found.items() if value is not None}
+    return as_it_ran(evidence.study.variants[name], evidence.good_records(name))
 
 
 def differences(evidence: Evidence, pair: Comparison) -> dict[str, tuple[Any, Any]]:
     assert evidence.study
     names = pair.baseline, pair.candidate
-    if all(map(evidence.good_records, names)):
-        a, b = (facts(evidence, name) for name in names)
-    else:
-        a, b = (_declared(evidence.study.variants[name]) for name in names)
-    told = {key for name in names for r in evidence.good_records(name) for key in r.read_back}
-    is_one_engine = a.get("engine") == b.get("engine")
-    if not is_one_engine:
-        a, b = _in_common_words(a), _in_common_words(b)
-    found = {}
-    for key in a | b:
-        first, second = a.get(key), b.get(key)
-        is_one_sided = first is None or second is None
-        # A setting that only one of two engines has, or reports, is not known to differ.
-        if is_one_sided and not is_one_engine and (key in Settings.model_fields or key in told):
-            continue
-        if not _can_matter(key, evidence.study, is_one_engine=is_one_engine):
-            continue
-        is_same = agree(key, first, second) if key == "kv_cache_tokens" else first == second
-        if not is_same and (first or second):
-            found[key] = (first, second)
-    return found
-
-
-def _in_common_words(facts: dict[str, Any]) -> dict[str, Any]:
-    """What GGUF calls `f16`, other engines call unquantised, in float16."""
-    common = facts | {
-        key: same[facts[key]] for key, same in _SAME_AS.items() if facts.get(key) in same
-    }
-    if dtype := _SAME_AS["kv_dtype"].get(facts.get("quantization", "")):
-        common["dtype"] = dtype
-    if common.get("kv_dtype") == "auto":
-        common["kv_dtype"] = common.get("dtype")
-    return common
-
-
-def _can_matter(key: str, study: Study, *, is_one_engine: bool) -> bool:
-    workloads = study.workloads.values()
-    has_chat = any(workload.route == "chat" for workload in workloads)
-    if key == "chat_template":
-        return has_chat
-    if key == "prefix_cache" and not is_one_engine:  # some engines cannot turn theirs off
-        return has_chat or any(
-            w.shared_prefix_tokens or w.repeat_prompt or w.trace for w in workloads
-        )
-    return True
+    variants = [evidence.study.variants[name] for name in names]
+    return differing_settings(evidence.study, variants, list(map(evidence.good_records, names)))
 
 
 def one_factor(evidence: Evidence) -> Iterator[Finding]:
     for pair in evidence.pairs:
-        where: dict[str, Any] = {"variant": pair.candidate, "against": pair.baseline}
+        is_one_study = evidence.shared_design(pair.baseline, pair.candidate) or not evidence.sides
+        if not evidence.shared_design(pair.baseline, pair.candidate):
+            found = between_variants(evidence, pair.baseline, pair.candidate)
+            yield from _on_the_work(evidence, pair.baseline, pair.candidate, found)
         if not evidence.study:
-            yield Finding("skipped", "not checked: these files do not hold the settings.", **where)
-            continue
-        found = differences(evidence, pair)
-        named, covered = _named(evidence, pair)
-        if extra := [key for key in found if key not in covered]:
-            listed = ", ".join(f"{key} ({found[key][1]} against {found[key][0]})" for key in extra)
-            message = (
-                f"{'besides ' + ', '.join(named) + ', ' if named else ''}they differ in {listed}, "
-                "so the gap has more than one possible cause. Make those equal, or list them "
-                "under the comparison's `changes`."
-            )
-            if "prefix_cache" in extra:
-                message += " Where one engine always caches, set `prefix_cache: true` for both."
-            yield Finding("warn", message, **where)
-        elif found:
-            yield Finding("pass", f"they differ only in {', '.join(found)}.", **where)
+            message = "cannot tell what else differs: these files do not hold the settings."
+            yield Finding("skipped", message, pair.candidate, against=pair.baseline)
+        elif is_one_study:
+            yield _within_a_study(evidence, pair)
         else:
-            yield Finding("pass", "nothing differs, so any gap is noise.", **where)
+            yield from _between_studies(evidence, pair, found)
+    # A variant that is in no comparison is still ranked against the others.
+    paired = {name for pair in evidence.pairs for name in (pair.baseline, pair.candidate)}
+    for first in [pair.baseline for pair in evidence.pairs[:1]]:
+        for name in evidence.variants:
+            if name not in paired and not evidence.shared_design(first, name):
+                yield from _on_the_work(
+                    evidence, first, name, between_variants(evidence, first, name)
+                )
+
+
+def _on_the_work(
+    evidence: Evidence, baseline: str, candidate: str, found: list[SideDifference]
+) -> Iterator[Finding]:
+    """Keep a verdict from each cell whose workload is not the same on both sides."""
+    found = [one for one in found if one.part == "workload" or one.bars_verdict]
+    groups = evidence.by_variant() if found else {}
+    for cell in groups.get(baseline, {}):
+        if cell not in groups.get(candidate, {}):
+            continue
+        own = [one for one in found if one.subject in (None, cell.workload)]
+        where = candidate, cell, baseline
+        if barring := [one.message for one in own if one.bars_verdict]:
+            fix = "Measure both sides with one workload, or give the two workloads different names."
+            yield Finding("fail", f"the two did different work. {' '.join(barring)} {fix}", *where)
+            continue
+        for one in own:
+            if not one.is_known:
+                yield Finding(
+                    "warn", f"the two may have done different work. {one.message}", *where
+                )
+            elif one.key == "slo":
+                message = "their latency targets differ, so goodput is not judged."
+                yield Finding("warn", message, *where, frozenset({"goodput_per_s"}))
+
+
+def _within_a_study(evidence: Evidence, pair: Comparison) -> Finding:
+    found = differences(evidence, pair)
+    named, covered = _named(evidence, pair)
+    extra = {
+        key: f"{key} ({second} against {first})"
+        for key, (first, second) in found.items()
+        if key not in covered
+    }
+    return _on_the_causes(pair, list(found), named, extra)
+
+
+def _between_studies(
+    evidence: Evidence, pair: Comparison, found: list[SideDifference]
+) -> Iterator[Finding]:
+    found = [one for one in found if _can_cause_a_gap(one)]
+    known = {one.key.partition(".")[0]: one for one in found if one.is_known}
+    of_the_server = [key for key, one in known.items() if one.part in ("variant", "materials")]
+    named = [key for key in _named(evidence, pair)[0] if key in known]
+    # With the same words in both studies, the change may be an edited script or a newer build.
+    named = named or sorted(of_the_server, key=lambda key: key in _FOLLOWING)[:1]
+    covered = _named(evidence, pair.model_copy(update={"changes": named}))[1] if named else set()
+    covered |= {key for factor in covered for key in _MATERIALS_OF.get(factor, ())}
+    covered |= set(_FOLLOWING)
+    extra = {
+        key: key
+        if key != one.key or one.first is None
+        else f"{key} ({one.second} against {one.first})"
+        for key, one in known.items()
+        if key not in covered
+    }
+    unknown = [one.key for one in found if not one.is_known]
+    if known or not unknown:
+        yield _on_the_causes(pair, list(known), named, extra)
+    if unknown:
+        message = f"cannot tell whether they differ in {listed(unknown)}."
+        yield Finding("skipped", message, pair.candidate, against=pair.baseline)
+
+
+def _can_cause_a_gap(one: SideDifference) -> bool:
+    if one.part == "protocol":
+        return one.key in (*ROUNDS, "cool_to_c")
+    if one.part == "workload":
+        return one.bars_verdict or one.key == "processes"
+    return one.part != "quality"
+
+
+def _on_the_causes(
+    pair: Comparison, found: list[str], named: list[str], extra: dict[str, str]
+) -> Finding:
+    """`extra` holds the words for each difference that the comparison is not about."""
+    where: dict[str, Any] = {"variant": pair.candidate, "against": pair.baseline}
+    if extra:
+        besides = f"besides {', '.join(named)}, " if named else ""
+        message = (
+            f"{besides}they differ in {', '.join(extra.values())}, so the gap has more than one "
+            "possible cause. Make those equal, or list them under the comparison's `changes`."
+        )
+        if "prefix_cache" in extra:
+            message += " Where one engine always caches, set `prefix_cache: true` for both."
+        return Finding("warn", message, **where)
+    if found:
+        return Finding("pass", f"they differ only in {', '.join(found)}.", **where)
+    return Finding("pass", "nothing differs, so any gap is noise.", **where)
 
 
 def _named(evidence: Evidence, pair: Comparison) -> tuple[list[str], set[str]]:
     """What the comparison is about, and all that changes with that by necessity."""
     assert evidence.study
-    a, b = (_declared(evidence.study.variants[name]) for name in (pair.baseline, pair.candidate))
+    a, b = (declared(evidence.study.variants[name]) for name in (pair.baseline, pair.candidate))
     varied = [key for key in dict.fromkeys([*_LEADING, *a, *b]) if a.get(key) != b.get(key)]
     swept = {key for n in (pair.baseline, pair.candidate) for key in evidence.varied.get(n, ())}
     if swept - {*a, *b, *Settings.model_fields}:  # placeholders, which were filled into these
