@@ -15,6 +15,7 @@ from enginebench.analyse.headline import headline
 from enginebench.analyse.notes import search_note, stream_notes
 from enginebench.analyse.quality.judge import accuracies, judge_quality
 from enginebench.analyse.ranking import ranking
+from enginebench.analyse.replication import replication
 from enginebench.analyse.result import Result
 from enginebench.analyse.speculation import payoffs
 from enginebench.analyse.summary import (
@@ -79,6 +80,7 @@ def summarise(stored: ResultsFolder) -> Summary:
         effects=effects(evidence, verdicts, manifest.matrix),
         left_out=manifest.left_out,
         speculation=list(payoffs(evidence, verdicts.comparisons)),
+        replication=replication(stored, verdicts.comparisons),
         variants=list(variants.values()),
         pairs=[
             _pair(evidence, pair, variants, results[pair.baseline, pair.candidate])

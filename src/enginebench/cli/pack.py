@@ -31,9 +31,10 @@ def main(arguments: argparse.Namespace) -> int:
 
 def _show(packed: Packed, target: Path) -> None:
     answers = f", {counted(packed.answers, 'set')} of answers" if packed.answers else ""
+    files = counted(len(packed.files), "file")
     print(
         f"Wrote {target} ({target.stat().st_size / 1e6:,.1f} MB). It holds the lock, the results "
-        f"({counted(packed.runs, 'run')}{answers}) and {counted(len(packed.files), 'file')} of yours."
+        f"({counted(packed.runs, 'run')}{answers}) and {files} of yours."
     )
     if packed.files:
         rows = [[file.path, file.role, file.size_bytes] for file in packed.files]

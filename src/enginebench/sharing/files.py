@@ -60,8 +60,8 @@ class UserFiles:
             for image in (variant.image, variant.base_image):
                 if image and is_image_file(image):
                     self._references[Path(image)] = {"role": "image"}
-            for path in execution.watched[name]:
-                self._add_watched(path)
+            for watched in execution.watched[name]:
+                self._add_watched(watched)
             for typed in (text.removeprefix("!") for text in variant.watch):
                 if typed.startswith("~") and (moved := self._moved.get(self._located(typed))):
                     self._moved[typed] = moved

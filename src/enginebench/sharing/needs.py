@@ -88,8 +88,8 @@ class Needs:
             return
         if not present:
             self.missing.append(
-                f"{words} is on the author's disk, and a pack holds no weights or images. Get a copy, and "
-                "name the folder that holds it with --files."
+                f"{words} is on the author's disk, and a pack holds no weights or images. "
+                "Get a copy, and name the folder that holds it with --files."
             )
             return
         if not exact:
