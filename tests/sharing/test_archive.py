@@ -125,7 +125,9 @@ def test_a_pin_that_is_gone_stops_it_unless_the_nearest_is_asked_for(cli, tmp_pa
     monkeypatch.setattr("enginebench.models.library.ModelSource.unavailable", lambda _: [])
     monkeypatch.setattr("enginebench.runtimes.docker.DockerRuntime.problem", lambda *_: None)
     monkeypatch.setattr("enginebench.runtimes.docker.DockerRuntime.find", lambda *_: None)
-    monkeypatch.setattr("enginebench.cli.reproduce.run_execution", lambda e, _: begun.append(e) or 0)
+    monkeypatch.setattr(
+        "enginebench.cli.reproduce.run_execution", lambda e, _: begun.append(e) or 0
+    )
     assert "- ollama is gone.\nNothing was built" in cli("reproduce", PACK, status=1)
     cli("reproduce", PACK, "--nearest")
     (execution,) = begun
@@ -140,7 +142,10 @@ def test_each_hidden_value_gets_a_name_of_its_own():
     }
     named, names = with_names({"variants": variants})
     assert names == ["A_MODE", "API_KEY", "B_MODE"]
-    assert named["variants"]["b"] == {"env": {"MODE": "${B_MODE}"}, "args": ["--api-key=${API_KEY}"]}
+    assert named["variants"]["b"] == {
+        "env": {"MODE": "${B_MODE}"},
+        "args": ["--api-key=${API_KEY}"],
+    }
 
 
 def test_the_stored_study_names_the_measured_revision():
@@ -148,3 +153,13 @@ def test_the_stored_study_names_the_measured_revision():
     pinned = with_revisions(text, {"o/m": "abc123", "o/n": "def456"})
     assert "revision: abc123" in pinned
     assert "revision: v2" in pinned
+
+
+def test_the_host_of_a_running_server_becomes_a_variable_in_the_pack(edited, cli):
+    def change(lock):
+        lock["study"]["variants"]["ollama"]["url"] = "http://gpu-box-7.invalid:8000/v1"
+
+    assert cli("pack", edited(change), "-o", "p.zip", "--json")["secrets"] == ["SERVER_HOST"]
+    with zipfile.ZipFile("p.zip") as pack:
+        assert not any(b"gpu-box-7" in pack.read(name) for name in pack.namelist())
+    assert "sends requests to http://${SERVER_HOST}:8000/v1" in cli("reproduce", "p.zip", "-n")

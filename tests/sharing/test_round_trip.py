@@ -99,7 +99,8 @@ def test_a_pack_holds_nothing_private_and_reproduces_from_the_zip_alone(lab):
     assert not [line for line in replication["differences"] if "prompts" in line]
     assert "Nothing to build or measure" in reproduce("../s.zip").stderr
     lab.call([*ENGINEBENCH, "pack", "reproduced/s"], cwd=other)
-    assert "replicat" in everything_in(other / "s.zip")["summary.json"]
+    repacked = json.loads(everything_in(other / "s.zip")["summary.json"])
+    assert repacked["replication"]["comparisons"] == replication["comparisons"]
 
 
 def test_results_from_elsewhere_keep_their_manifest_and_name_their_hidden_values(lab):
@@ -114,3 +115,19 @@ def test_results_from_elsewhere_keep_their_manifest_and_name_their_hidden_values
     (kept,) = (lab.out / "earlier").iterdir()
     assert (kept / "manifest.json").read_bytes() == theirs
     assert enginebench.load_results(kept).runs.height == 2
+
+
+def test_a_tuned_variant_gets_its_pick_with_no_search_and_the_page_opens_with_the_verdict(lab):
+    lab.study["variants"] = {"a": lab.server("a", "--tpot-ms", "{pause}")}
+    lab.study["variants"]["a"]["tune"] = {"pause": [30, 1]}
+    lab.study["protocol"]["tune_trials"] = 2
+    lab.drive()
+    lab.new_starts()
+    lab.call([*ENGINEBENCH, "reproduce", lab.out])
+    assert lab.new_starts() == ["a", "a"]  # the pick and the untuned settings, once each
+    reproduction = enginebench.load_results(lab.folder / "reproduced/s").summary
+    assert reproduction["replication"]["verdict"] == "unsure"  # one run proves nothing
+    assert reproduction["replication"]["differences"] == []
+    assert reproduction["tuning"][0]["settings"] == {"pause": 1}
+    page = (lab.folder / "reproduced/s/report.html").read_text()
+    assert page.index("Replication is unsure") < page.index("Both machines") < page.index("Tuning")

@@ -182,6 +182,11 @@ class Reproduction:
         for role, recipe in recipes_of(part).items():
             if recipe.key in pins or not (image := locked.images.get(role)) or not image.pins:
                 continue
+            if self.lock.runtime != "process" and image.base and not image.pins.has_base:
+                self._remarks.append(
+                    f"An earlier release built the original's image of {image.label} and did not "
+                    "record its base image, so only the versions of its packages are pinned."
+                )
             exact = replace(image.pins, or_nearest=False)
             self._unavailable += unavailable(replace(recipe, pins=exact), part.runtime)
             pins[recipe.key] = replace(exact, or_nearest=self._is_nearest)
