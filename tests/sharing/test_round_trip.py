@@ -122,8 +122,8 @@ def test_a_tuned_variant_gets_its_pick_with_no_search_and_the_page_opens_with_th
     lab.study["variants"]["a"]["tune"] = {"pause": [30, 1]}
     lab.study["protocol"]["tune_trials"] = 2
     lab.drive()
-    lab.new_starts()
     lab.call([*ENGINEBENCH, "reproduce", lab.out])
+    lab.journal = lab.folder / "reproduced/s/files/journal"
     assert lab.new_starts() == ["a", "a"]  # the pick and the untuned settings, once each
     reproduction = enginebench.load_results(lab.folder / "reproduced/s").summary
     assert reproduction["replication"]["verdict"] == "unsure"  # one run proves nothing

@@ -6,6 +6,7 @@ The machine differs, so the gaps between variants are compared, and never the sp
 from collections.abc import Iterator
 
 from enginebench.analyse.checks import run_checks
+from enginebench.analyse.differences.difference import SideDifference
 from enginebench.analyse.differences.folders import differences_between
 from enginebench.analyse.gather import gather
 from enginebench.analyse.metrics import METRICS
@@ -45,7 +46,7 @@ def replication(stored: ResultsFolder, results: list[Result]) -> Replication | N
         for finding in findings(original.study, earlier)
     ]
     verdict = overall([one.verdict for one in comparisons])
-    messages = [*stored.remarks, *(one.message for one in differences if one.part != "machine")]
+    messages = [*stored.remarks, *(one.message for one in differences if _is_news(one))]
     return Replication(
         verdict=verdict,
         answer=_answer(verdict, comparisons),
@@ -54,6 +55,18 @@ def replication(stored: ResultsFolder, results: list[Result]) -> Replication | N
         original_machine=_machine(original),
         machine=_machine(stored),
     )
+
+
+def _is_news(difference: SideDifference) -> bool:
+    """Leave out the machine, which has a table of its own, and paths that have only moved.
+
+    A command comes from the lock, so its visible text differs only where it names a path. Where
+    the file at such a path differs, that is listed among the materials.
+    """
+    holds_paths = difference.key.partition(".")[0] in ("command", "args", "env", "watch")
+    is_visible = difference.first is not None and difference.second is not None
+    has_moved = difference.part == "variant" and holds_paths and is_visible
+    return not (has_moved or difference.part == "machine")
 
 
 def findings(study: Study, results: list[Result]) -> Iterator[Result]:

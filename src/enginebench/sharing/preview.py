@@ -4,6 +4,7 @@ The lock may be a stranger's. So everything here is worked out from the study th
 run, nothing is hidden or shortened, and no program of the study is started to find it out.
 """
 
+import re
 import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -68,7 +69,9 @@ def preview_lines(study: Study) -> Iterator[str]:
             yield from (f"  image    {image}" for image in shown.images)
         else:
             yield "  runs outside any container, so it can read all your files and variables"
-            yield from (f"  installs {image.partition(', built')[0]}" for image in shown.images)
+            yield from (
+                f"  installs {re.split(', built| on ', image)[0]}" for image in shown.images
+            )
         yield from (f"  model    {model}" for model in shown.models)
         if shown.command:
             variables = [f"{key}={shlex.quote(value)}" for key, value in shown.env.items()]
