@@ -2,10 +2,10 @@
 
 import json
 import math
+import tempfile
 from dataclasses import asdict
-from types import SimpleNamespace
+from pathlib import Path
 
-import polars as pl
 import pytest
 
 from benchmarks.agreement import Case, coverage
@@ -16,7 +16,7 @@ from enginebench.analyse.quality.marking import flips_p_value, is_right
 from enginebench.analyse.summarise import verdicts_on
 from enginebench.client.greedy import read_reply
 from enginebench.report.quality import remarks
-from enginebench.results.answers import SCHEMA
+from enginebench.results.answers import AnswerRows, StoredAnswers
 from enginebench.results.record import Record
 from enginebench.study.schema import Study
 from tests.support import DATA, evidence_of
@@ -95,12 +95,28 @@ def judged(baseline, candidate, again=None, **quality):
     )
 
     def stored(answer):
-        rows = [answer(n) | {"number": n} for n in range(30)]
-        return SimpleNamespace(record=Record(), table=pl.DataFrame(rows, SCHEMA))
+        rows, folder = AnswerRows(), Path(tempfile.mkdtemp(dir=scratch))
+        for number in range(30):
+            rows.append(answer(number) | {"number": number})
+        rows.write(folder)
+        return StoredAnswers("", 1, folder, Record())
 
-    evidence.answers = {"a": {1: stored(baseline), 2: stored(again or baseline)}}
-    evidence.answers["b"] = {1: stored(candidate)}
-    return verdicts_on(evidence)
+    with tempfile.TemporaryDirectory() as scratch:
+        evidence.answers = {"a": {1: stored(baseline), 2: stored(again or baseline)}}
+        evidence.answers["b"] = {1: stored(candidate)}
+        return verdicts_on(evidence)
+
+
+@pytest.mark.parametrize("count", [0, 250, 601])
+def test_answers_that_are_stored_in_batches_come_back_whole_and_in_order(tmp_path, count):
+    rows = AnswerRows()
+    for number in range(count):
+        rows.append(row(WORDS, number=number))
+    rows.write(tmp_path)
+    read = StoredAnswers("a", 1, tmp_path, Record()).rows()
+    assert [(one["number"], len(one["top_tokens"])) for one in read] == [
+        (number, len(WORDS)) for number in range(count)
+    ]
 
 
 def parting(at, **more):

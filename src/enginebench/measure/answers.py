@@ -3,7 +3,6 @@
 import time
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any
 
 from enginebench.client.greedy import Asker, Reply
 from enginebench.client.request import text_of
@@ -12,7 +11,7 @@ from enginebench.measure.start import ServerStart
 from enginebench.printable import plain
 from enginebench.progress import Progress
 from enginebench.resolve.spec import RunSpec
-from enginebench.results.answers import write_answers
+from enginebench.results.answers import AnswerRows
 from enginebench.results.record import CellRecord
 from enginebench.results.store import Store
 from enginebench.study.workload import Workload
@@ -25,10 +24,10 @@ class AnswerRun(ServerStart):
 
     def __init__(self, spec: RunSpec, progress: Progress) -> None:
         super().__init__(spec, Store(spec.folder, "answers"), progress)
-        self._rows: list[dict[str, Any]] = []
+        self._rows = AnswerRows()
 
     def _write(self, folder: Path) -> None:
-        write_answers(folder, self._rows)
+        self._rows.write(folder)
 
     def _use_server(self) -> None:
         assert self._spec.questions

@@ -3,19 +3,19 @@
 import math
 from collections import Counter
 from collections.abc import Iterator
-from functools import lru_cache
 from typing import NamedTuple
 
 from enginebench.analyse.evidence import Evidence
-from enginebench.analyse.quality import intervals, logprobs
+from enginebench.analyse.quality import intervals
 from enginebench.analyse.quality.alignment import Overlap, Said, overlap, shared_start
+from enginebench.analyse.quality.logprobs import Tally
 from enginebench.analyse.quality.marking import Mark, flips_p_value
 from enginebench.analyse.quality.marksheets import Marksheets
 from enginebench.analyse.quality.marksheets import accuracies as accuracies
 from enginebench.analyse.quality.report import Agreement, Example, Marks, QualityReport
 from enginebench.analyse.statistics import holm
 from enginebench.analyse.wording import counted
-from enginebench.results.answers import StoredAnswers
+from enginebench.results.answers import StoredAnswers, without_logprobs
 from enginebench.study.schema import Quality
 
 _MOST_UNEQUAL_SHARE = 0.25
@@ -36,12 +36,22 @@ class _Met(NamedTuple):
         return counts[1] - counts[0] if all(counts) else 0
 
 
-Answers = dict[tuple[int, str], Said]
+_Tallies = tuple[Tally, Tally]
 
 
-def _read(stored: StoredAnswers) -> Answers:
-    rows = stored.table.iter_rows(named=True)
-    return {(row["number"], row["prompt"]): Said(row) for row in rows if row["error"] is None}
+def _meet(first: StoredAnswers, second: StoredAnswers) -> tuple[list[_Met], _Tallies]:
+    """Compare two starts prompt by prompt, and keep only each answer's text and figures."""
+    met, tallies = [], (Tally(), Tally())
+    # Every start stores a row for each prompt, failed or not, in the order of the prompts.
+    for a, b in zip(first.rows(), second.rows(), strict=False):
+        if a["prompt"] != b["prompt"] or a["error"] is not None or b["error"] is not None:
+            continue
+        answers = Said(a), Said(b)
+        if (found := overlap(*answers)).positions:
+            met.append(_Met(Said(without_logprobs(a)), Said(without_logprobs(b)), found))
+            for tally, said in zip(tallies, answers, strict=True):
+                tally.add(said)
+    return met, tallies
 
 
 def judge_quality(evidence: Evidence) -> list[QualityReport]:
@@ -66,7 +76,6 @@ def _pairs(evidence: Evidence) -> list[tuple[str, str]]:
 class _Judge:
     def __init__(self, evidence: Evidence, quality: Quality) -> None:
         self._stored, self._quality = evidence.answers, quality
-        self._answers = lru_cache(3)(lambda name, start: _read(self._stored[name][start]))
         self._floors: dict[str, Agreement | None] = {}
         self._marked = Marksheets(evidence.answers, quality.marking).marks
 
@@ -77,14 +86,10 @@ class _Judge:
             return None
         return f"the quality step failed for {name}: {str(stored.record.error).rstrip('.')}"
 
-    def _meet(self, first: tuple[str, int], second: tuple[str, int]) -> list[_Met]:
-        a, b = self._answers(*first), self._answers(*second)
-        met = (_Met(a[key], b[key], overlap(a[key], b[key])) for key in a if key in b)
-        return [one for one in met if one.overlap.positions]
-
     def _floor(self, name: str) -> Agreement | None:
         if name not in self._floors:
-            met = [] if self._failure(name, 2) else self._meet((name, 1), (name, 2))
+            starts = self._stored[name]
+            met = [] if self._failure(name, 2) else _meet(starts[1], starts[2])[0]
             self._floors[name] = agreement_of([one.overlap for one in met]) if met else None
         return self._floors[name]
 
@@ -93,14 +98,15 @@ class _Judge:
         report = QualityReport(baseline=baseline, candidate=candidate, min_agreement_pct=least)
         if cause := self._failure(baseline, 1) or self._failure(candidate, 1):
             return report.model_copy(update={"cause": cause})
-        report.floor, met = self._floor(baseline), self._meet((baseline, 1), (candidate, 1))
+        report.floor = self._floor(baseline)
+        met, tallies = _meet(self._stored[baseline][1], self._stored[candidate][1])
         if len(met) < 2:
             return report.model_copy(update={"cause": "they answered no two prompts in common"})
         report.marks = self._marks(report, met)
         report.examples = [] if self._quality.private else self._examples(report, met)
-        report.notes = [*self._notes(report, met), *self._unmarked(baseline)]
-        _note_sampling(report, met)
-        if rescaled := _rescaled(report, met):
+        report.notes = [*self._notes(report, tallies), *self._unmarked(baseline)]
+        _note_sampling(report, tallies)
+        if rescaled := _rescaled(report, tallies):
             report.notes += rescaled
             met = [one._replace(overlap=one.overlap._replace(divergences=[])) for one in met]
         scored = [one for one in met if not one.extra_tokens]
@@ -133,12 +139,12 @@ class _Judge:
         amount = f"{counted(abs(usual), 'token')} {'more' if usual > 0 else 'fewer'}"
         return f"their {what} differ: {report.candidate} counts {amount} in each prompt"
 
-    def _notes(self, report: QualityReport, met: list[_Met]) -> Iterator[str]:
-        for name, sides in _sides(report, met):
+    def _notes(self, report: QualityReport, tallies: _Tallies) -> Iterator[str]:
+        for name, tally in zip(report.pair, tallies, strict=True):
             stored = self._stored[name][1]
-            if failed := stored.table["error"].count():
+            if failed := stored.texts["error"].count():
                 yield f"{name} failed {counted(failed, 'prompt')}, which were left out."
-            if not any(said.steps for said in sides):
+            if not tally.has_logprobs:
                 yield f"{name} gives no log-probabilities, so the agreement is from the text."
             if stored.record.changed_files:
                 yield f"A file was edited while {name} answered; the next command asks again."
@@ -146,7 +152,7 @@ class _Judge:
             yield f"There is no floor: {self._failure(report.baseline, 2) or 'no answer was kept'}."
 
     def _unmarked(self, name: str) -> Iterator[str]:
-        table = self._stored[name][1].table
+        table = self._stored[name][1].texts
         for reason, count in Counter(table["unmarked"].drop_nulls()).items():
             yield f"{count} of {table.height} prompts were not marked, since {reason}"
 
@@ -184,16 +190,9 @@ class _Judge:
         return [_example(*entry) for entry in parted[:_EXAMPLES]]
 
 
-def _sides(report: QualityReport, met: list[_Met]) -> list[tuple[str, list[Said]]]:
-    return [
-        (report.baseline, [one.first for one in met]),
-        (report.candidate, [one.second for one in met]),
-    ]
-
-
-def _note_sampling(report: QualityReport, met: list[_Met]) -> None:
-    for name, answers in _sides(report, met):
-        passed, positions = logprobs.passed_over(answers)
+def _note_sampling(report: QualityReport, tallies: _Tallies) -> None:
+    for name, tally in zip(report.pair, tallies, strict=True):
+        passed, positions = tally.passed_over, tally.positions
         if passed:
             report.not_greedy.append(name)
             report.notes.append(
@@ -204,15 +203,15 @@ def _note_sampling(report: QualityReport, met: list[_Met]) -> None:
             )
 
 
-def _rescaled(report: QualityReport, met: list[_Met]) -> list[str]:
+def _rescaled(report: QualityReport, tallies: _Tallies) -> list[str]:
     """Return a note for each side whose log-probabilities cannot give a divergence."""
-    sides = _sides(report, met)
+    sides = list(zip(report.pair, tallies, strict=True))
     return [
         f"There is no KL divergence between {name} and {other}. The probabilities that {name} "
         "lists leave nothing for the other tokens, so its server seems to rescale them, as top-k "
         "or a temperature does."
-        for (name, answers), (other, others) in (sides, sides[::-1])
-        if logprobs.is_rescaled(answers, others)
+        for (name, tally), (other, others_tally) in (sides, sides[::-1])
+        if tally.is_rescaled(others_tally)
     ]
 
 

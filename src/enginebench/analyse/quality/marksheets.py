@@ -18,7 +18,7 @@ class Marksheets:
         self.rows = {
             name: [
                 row
-                for row in starts[1].table.select(_COLUMNS).iter_rows(named=True)
+                for row in starts[1].texts.select(_COLUMNS).iter_rows(named=True)
                 if row["expected"] and row["error"] is None
             ]
             for name, starts in stored.items()
