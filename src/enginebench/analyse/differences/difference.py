@@ -42,6 +42,10 @@ class Topic:
         """Return a difference that only a hash shows."""
         return self._made(key, f"{key} differs {how}.", bars_verdict=bars)
 
+    def one_sided(self, *, is_in_first: bool) -> SideDifference:
+        words = f"only the {'first' if is_in_first else 'second'} side has it."
+        return self._made("presence", words, first=is_in_first, second=not is_in_first)
+
     def unknown(self, key: str, reason: str) -> SideDifference:
         return self._made(
             key, f"cannot tell whether {key} differs, since {reason}.", is_known=False

@@ -17,8 +17,7 @@ def differences_between(first: ResultsFolder, second: ResultsFolder) -> list[Sid
         if name in a and name in b:
             found += between_sides(Side.of(first, name), Side.of(second, name))
         else:
-            how = f"(only the {'first' if name in a else 'second'} side has it)"
-            found.append(Topic("variant", name).differs("presence", how))
+            found.append(Topic("variant", name).one_sided(is_in_first=name in a))
     return _distinct(found)
 
 

@@ -18,6 +18,7 @@ from enginebench.analyse.differences.settings import (
 from enginebench.analyse.differences.side import Side
 from enginebench.redaction import is_credential, may_be_secret
 from enginebench.results.record import Record
+from enginebench.runtimes.base import Image
 
 _MAY_HIDE = ("env", "headers", "args", "command", "options", "url")
 _TOO_OLD = "a side was stored by a release that did not record it"
@@ -37,6 +38,8 @@ def in_settings(first: Side, second: Side, subject: str | None) -> Iterator[Side
     ignored = {"machine", "gpu", "driver", *_MAY_HIDE}
     if a and b and a.model_revision and a.model_revision == b.model_revision:
         ignored |= {"model", "revision"}
+    if None in found.get("device", ()) and any(one and one.format == 1 for one in (a, b)):
+        ignored.add("device")  # format 1 had no such setting, and the GPUs are compared anyway
     if a and b and a.image and b.image and a.image.content == b.image.content:
         ignored |= {"image", "base_image", "build"}
     yield from (topic.changed(key, *both) for key, both in found.items() if key not in ignored)
@@ -112,17 +115,22 @@ def _in_images(topic: Topic, a: Record, b: Record) -> Iterator[SideDifference]:
         if first and second:
             if first.base != second.base:
                 yield topic.changed("image base", first.base, second.base)
-            yield from topic.each_changed(*_packages(a, b))
+            yield from topic.each_changed(*_packages(first, second))
     names = [record.build.name if record.build else None for record in (a, b)]
     if all(names) and names[0] != names[1]:
         yield topic.changed("engine build", *names)
 
 
-def _packages(a: Record, b: Record) -> list[dict[str, str]]:
-    assert a.image and b.image
+def _packages(*images: Image) -> list[dict[str, str]]:
+    """Return each image's versions by package, with the builds that both images recorded."""
+    builds = [{one.name: one.build for one in image.pins.packages if one.build} for image in images]
+    both = builds[0].keys() & builds[1].keys()
     return [
-        {f"package.{name}": version for name, version in image.packages.items()}
-        for image in (a.image, b.image)
+        {
+            f"package.{name}": f"{version} (build {own[name]})" if name in both else version
+            for name, version in image.packages.items()
+        }
+        for image, own in zip(images, builds, strict=True)
     ]
 
 

@@ -25,8 +25,7 @@ def in_workloads(first: Side, second: Side) -> Iterator[SideDifference]:
         if name in a and name in b:
             yield from _in_workload(name, first, second)
         else:
-            which = "first" if name in a else "second"
-            yield Topic("workload", name).differs("presence", f"(only the {which} side has it)")
+            yield Topic("workload", name).one_sided(is_in_first=name in a)
 
 
 def _stated(workload: Workload) -> dict[str, Any]:
@@ -106,7 +105,7 @@ def in_quality(first: Side, second: Side) -> Iterator[SideDifference]:
     topic, a, b = Topic("quality"), first.study.quality, second.study.quality
     if not (a and b):
         if a or b:
-            yield topic.changed("use", bool(a), bool(b))
+            yield topic.one_sided(is_in_first=bool(a))
         return
     stated = [
         unnumbered(one.model_dump()) | {"prompts": "a file" if one.prompts else "shipped"}
