@@ -11,7 +11,7 @@ from enginebench.analyse.row import Row
 from enginebench.cli.common import roofline_of
 from enginebench.hardware.catalogue import card_names, find_card
 from enginebench.hardware.derived import derived_peaks
-from enginebench.hardware.nvml import Design
+from enginebench.hardware.nvml import GpuDesign
 from enginebench.models.library import ModelSource
 from tests.models import sizes
 from tests.models.sizes import shape_of
@@ -259,11 +259,11 @@ def test_published_figures_near_their_floor_pass(model, stored, card, tokens, tt
 @pytest.mark.parametrize(
     ("card", "design"),
     [
-        ("t4", Design((7, 5), 2560, 1590, 5001, 256)),
-        ("a100", Design((8, 0), 6912, 1410, 1593, 5120)),
-        ("rtx-6000-ada", Design((8, 9), 18176, 3105, 10001, 384)),
-        ("h100", Design((9, 0), 16896, 1980, 2619, 5120)),
-        ("rtx-5090", Design((12, 0), 21760, 3090, 14001, 512)),
+        ("t4", GpuDesign((7, 5), 2560, 1590, 5001, 256)),
+        ("a100", GpuDesign((8, 0), 6912, 1410, 1593, 5120)),
+        ("rtx-6000-ada", GpuDesign((8, 9), 18176, 3105, 10001, 384)),
+        ("h100", GpuDesign((9, 0), 16896, 1980, 2619, 5120)),
+        ("rtx-5090", GpuDesign((12, 0), 21760, 3090, 14001, 512)),
     ],
 )
 def test_derived_peaks_give_a_listed_cards_bandwidth_and_at_least_its_compute(card, design):

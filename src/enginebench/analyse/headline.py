@@ -11,7 +11,7 @@ from enginebench.analyse.quality.words import with_quality
 from enginebench.analyse.result import Result, Subject, Withheld
 from enginebench.analyse.row import CellId, values
 from enginebench.analyse.statistics import interval
-from enginebench.analyse.summary import Answer
+from enginebench.analyse.summary import PairAnswer
 from enginebench.analyse.wording import counted, listed, number, percent
 
 _MOST_NAMED = 3
@@ -59,7 +59,7 @@ class CellWords:
 
 def headline(
     evidence: Evidence, results: list[Result], withheld: Sequence[Withheld] = ()
-) -> list[Answer]:
+) -> list[PairAnswer]:
     places, answers = CellWords(evidence), []
     for pair in evidence.pairs:
         names = pair.baseline, pair.candidate
@@ -76,7 +76,7 @@ def headline(
             sentences.append(f"The {faults[0].check} check leaves {metrics} without a verdict.")
         caveats = [*_caveats(own), *_withheld_details(kept_back)]
         answers.append(
-            Answer(
+            PairAnswer(
                 baseline=pair.baseline,
                 candidate=pair.candidate,
                 winner=next(iter(winners)) if len(winners) == 1 else None,

@@ -24,7 +24,7 @@ SUMMARY = "summary.json"
 FORMAT = 1
 
 
-class Answer(Stored):
+class PairAnswer(Stored):
     """What is said of one pair of variants."""
 
     baseline: str
@@ -96,7 +96,7 @@ class Verdicts(Stored):
     margin_pct: float
     answer: str = ""
     """A sentence or two on the whole."""
-    headline: list[Answer]
+    headline: list[PairAnswer]
     ranked_by: RankedBy | None = None
     ranking: list[Rank] = Field(default_factory=list)
     """Best first. A variant whose figure a check objects to is left out."""

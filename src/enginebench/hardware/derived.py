@@ -1,7 +1,7 @@
 """Peaks of a card that the catalogue lacks, from what its driver reports."""
 
 from enginebench.hardware.catalogue import Peaks
-from enginebench.hardware.nvml import Design
+from enginebench.hardware.nvml import GpuDesign
 
 # 16-bit FLOP per CUDA core and cycle, of the fastest card of each compute capability.
 _FLOPS_PER_CYCLE = {5: 4, 6: 4, 7: 16, 8: 32, 9: 32, 10: 64, 11: 64, 12: 8}
@@ -9,7 +9,7 @@ _GRAPHICS_CHIPS = {(8, 6): 8, (8, 9): 8}
 _LATER_GENERATIONS = 128
 
 
-def derived_peaks(name: str, design: Design) -> Peaks:
+def derived_peaks(name: str, design: GpuDesign) -> Peaks:
     """Errs high, since a peak that is too low would call an honest figure impossible."""
     capability, cores, clock_mhz, memory_clock_mhz, bus_bits = design
     per_cycle = _FLOPS_PER_CYCLE.get(capability[0], _LATER_GENERATIONS)

@@ -44,7 +44,7 @@ class GpuFacts(TypedDict):
     compute_capability: str | None
 
 
-class Design(NamedTuple):
+class GpuDesign(NamedTuple):
     capability: tuple[int, int]
     cores: int
     clock_mhz: int
@@ -69,7 +69,7 @@ class Gpu:
             "compute_capability": capability and "{}.{}".format(*capability),
         }
 
-    def design(self) -> Design | None:
+    def design(self) -> GpuDesign | None:
         """With the highest clocks that the card allows."""
         handle = self._handle
         readings = (
@@ -79,7 +79,7 @@ class Gpu:
             _read(pynvml.nvmlDeviceGetMaxClockInfo, handle, pynvml.NVML_CLOCK_MEM),
             _read(pynvml.nvmlDeviceGetMemoryBusWidth, handle),
         )
-        return Design(*readings) if all(readings) else None
+        return GpuDesign(*readings) if all(readings) else None
 
     def sample(self) -> dict[str, Any]:
         handle = self._handle
