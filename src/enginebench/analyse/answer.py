@@ -92,8 +92,7 @@ def _luck_of_the_leader(evidence: Evidence, verdicts: Verdicts) -> list[str]:
 def _unit(evidence: Evidence, by: RankedBy) -> str:
     """Return the unit of the ranked figure, with a leading space. An imported load has none."""
     if by.metric != "max_load":
-        units = {"output_tokens_per_s": " tokens/s", "goodput_per_s": " requests/s"}
-        return units.get(by.metric, " ms")
+        return f" {METRICS[by.metric].unit}"
     if search := evidence.study and evidence.study.workloads[by.workload].search:
         return " requests/s" if search.over == "rate" else " users"
     return ""

@@ -4,7 +4,7 @@ from typing import Any
 
 import plotnine as p9
 
-from enginebench.analyse.metrics import METRICS
+from enginebench.analyse.metrics import E2E, METRICS, THROUGHPUT
 from enginebench.analyse.summary import Summary
 from enginebench.report import sweeps
 from enginebench.report.style import Style, with_direction
@@ -76,5 +76,5 @@ class ChoicePlots:
             + p9.scale_shape_manual(_TRIAL_SHAPES, name="  ")
             + p9.scale_size_manual(dict.fromkeys(_TRIAL_SHAPES, 2.5) | {"picked": 7}, guide=None)
             + p9.expand_limits(x=0, y=0)
-            + p9.labs(x="End-to-end latency (ms)", y="Throughput (tokens/s)")
+            + p9.labs(x=E2E.axis, y=THROUGHPUT.axis)
         )

@@ -24,7 +24,8 @@ def write_summary(summary: Summary, folder: Path) -> None:
     rows = ([getattr(row, name) for name in columns] for row in summary.cells)
     write_text(folder / "runs.csv", to_csv(columns, rows))
     for name, table in all_tables(summary).items():
-        write_text(folder / "tables" / f"{name}.csv", to_csv(table.columns, table.rows))
+        whole = table.for_csv or table
+        write_text(folder / "tables" / f"{name}.csv", to_csv(whole.columns, whole.rows))
         write_text(folder / "tables" / f"{name}.md", markdown_table(table))
 
 

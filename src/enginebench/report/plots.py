@@ -15,7 +15,7 @@ from mizani.breaks import breaks_extended
 from PIL import Image, ImageDraw
 from plotnine.exceptions import PlotnineWarning
 
-from enginebench.analyse.metrics import METRICS
+from enginebench.analyse.metrics import METRICS, THROUGHPUT
 from enginebench.analyse.row import CellId, mean_of, values
 from enginebench.analyse.summary import Summary
 from enginebench.analyse.wording import number
@@ -245,7 +245,7 @@ class Plots:
             + p9.expand_limits(x=0, y=0)
             + p9.scale_y_continuous(expand=(0.03, 0, 0.1, 0))
             + p9.facet_wrap("workload", scales="free", ncol=2)
-            + p9.labs(x="Speed per user (tokens/s)", y="Throughput (tokens/s)")
+            + p9.labs(x="Speed per user (tokens/s)", y=THROUGHPUT.axis)
         )
 
     def latency(self) -> p9.ggplot | None:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from statistics import fmean
 from typing import Any
 
-from enginebench.analyse.metrics import METRICS
+from enginebench.analyse.metrics import E2E, METRICS, THROUGHPUT
 from enginebench.analyse.summary import Effect, Summary, TuningReport
 from enginebench.analyse.wording import percent, to_precision
 from enginebench.report.table import Figure, Table, verdict_words
@@ -58,7 +58,7 @@ def trials(summary: Summary) -> Table:
         for search in summary.tuning
         for t in search.trials
     ]
-    return Table("Trials", [*columns, "tokens/s", "E2E ms", "error"], rows)
+    return Table("Trials", [*columns, THROUGHPUT.column, E2E.column, "error"], rows)
 
 
 def by_settings(search: TuningReport) -> list[list[Trial]]:
@@ -96,7 +96,7 @@ def outcome(search: TuningReport, own: list[Trial]) -> str | None:
 
 def trials_to_read(search: TuningReport) -> Table:
     figures = {METRICS[search.metric].column: "value"}
-    figures = {"tokens/s": "output_tokens_per_s", "E2E ms": "e2e_ms"} | figures
+    figures = {metric.column: metric.name for metric in (THROUGHPUT, E2E)} | figures
     rows = [
         [
             *(value_text(key, value) for key, value in own[0].settings.items()),

@@ -17,6 +17,8 @@ class Table:
     rows: list[list[Any]]
     """Text, numbers, cells, or None for what was not measured."""
     formats: dict[str, Callable[[float], str]] = field(default_factory=dict)
+    for_csv: "Table | None" = None
+    """The same table with every column, where this one leaves out the empty ones for a reader."""
 
     def text_rows(self) -> list[list[str]]:
         return [

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from enginebench.analyse.metrics import METRICS
+from enginebench.analyse.metrics import FIGURES, METRICS
 from enginebench.analyse.quality.report import gravest
 from enginebench.analyse.result import Result
 from enginebench.analyse.row import CellId, Row, mean_of
@@ -127,6 +127,7 @@ def _answers(summary: Verdicts) -> dict[str, str]:
 
 def ranking(summary: Verdicts) -> Table:
     columns = ["place", "variant", "value", "95% low", "95% high", "memory GB", "weights GB"]
+    columns += ["answers"]
     if not (by := summary.ranked_by):
         return Table("Ranking", columns, [])
     groups, weights = by_cell(summary), _weights_gb(summary)
@@ -138,12 +139,11 @@ def ranking(summary: Verdicts) -> Table:
             *(rank.variant, rank.value, rank.low, rank.high),
             _memory_gb(groups[rank.variant, by.cell]),
             weights.get(rank.variant),
-            *([answers.get(rank.variant)] if answers else []),
+            answers.get(rank.variant),
         ]
         for rank in summary.ranking
     ]
     metric = METRICS[by.metric]
-    columns += ["answers"] if answers else []
     columns[2] = metric.column
     formats: dict[str, Callable[[float], str]] = dict.fromkeys(columns, _three_digits)
     return Table(f"By {metric.words} in {by.cell}", columns, rows, formats)
@@ -169,26 +169,17 @@ def _per_cell(summary: Verdicts, title: str, columns: dict[str, str]) -> Table:
     ]
     formats: dict[str, Callable[[float], str]] = dict.fromkeys(columns.values(), _three_digits)
     table = Table(title, ["variant", "cell", *columns.values()], rows, formats)
-    return table.without_empty_columns()
+    released = {metric.column: metric.released_header for metric in FIGURES.values()}
+    headers = [released.get(column) or column for column in table.columns]
+    return replace(table.without_empty_columns(), for_csv=replace(table, columns=headers))
 
 
 def figures(summary: Verdicts) -> Table:
-    columns = {
-        "output_tokens_per_s": "tokens/s",
-        "ttft_ms": "TTFT ms",
-        "ttft_p99_ms": "TTFT p99 ms",
-        "tpot_ms": "TPOT ms",
-        "itl_ms": "ITL ms",
-        "e2e_ms": "E2E ms",
-        "goodput_per_s": "goodput /s",
-        "slo_attainment_pct": "on target %",
-        "max_load": "highest load",
-        "tpot_p99_ms": "TPOT p99 ms",
-        "e2e_p99_ms": "E2E p99 ms",
-        "memory_used_mib": "memory MiB",
-        "acceptance_pct": "drafts accepted %",
-    }
-    return _per_cell(summary, "Means over runs", columns)
+    # Programs may count the columns of figures.csv, so a new one goes last.
+    names = ["output_tokens_per_s", "ttft_ms", "ttft_p99_ms", "tpot_ms", "itl_ms", "e2e_ms"]
+    names += ["goodput_per_s", "slo_attainment_pct", "max_load", "tpot_p99_ms", "e2e_p99_ms"]
+    names += ["memory_used_mib", "acceptance_pct"]
+    return _per_cell(summary, "Means over runs", {name: FIGURES[name].column for name in names})
 
 
 def roofline(summary: Verdicts) -> Table:
