@@ -49,6 +49,7 @@ def test_a_lock_of_format_1_keeps_its_pins():
     lock = read_lock(DATA / "lock-1", DATA / "lock-1")
     pins = lock.materials["ollama"].images["server"].pins
     assert ("ollama", "0.24.0") in [(package.name, package.version) for package in pins.packages]
+    assert pins.has_base
     assert len(lock.materials["llama.cpp"].commit) == 40
 
 

@@ -118,7 +118,8 @@ def _machine(stored: ResultsFolder) -> Machine | None:
 def _answer(verdict: ReplicationVerdict, comparisons: list[ReplicatedFinding]) -> str:
     if not comparisons:
         return "Replication is unsure: the original study has no comparison to replicate."
-    leading = next(one for one in comparisons if one.verdict == verdict)
+    deciding = [one for one in comparisons if one.verdict == verdict]
+    leading = next((one for one in deciding if one.original.is_sure), deciding[0])
     opening = {
         "replicated": "Replicated.",
         "not_replicated": "Not replicated.",
