@@ -13,7 +13,7 @@ from benchmarks.stopping import NOISE, one_study, study_of
 from enginebench.analyse.evidence import Design
 from enginebench.report.exports import markdown_table
 from enginebench.report.table import Table
-from enginebench.search.halving import Score, Search, default_budget
+from enginebench.search.halving import Halving, Score, default_budget
 from enginebench.study.sweeps import Choice, combinations
 
 
@@ -34,7 +34,7 @@ def _search(truth: dict[int, float], choices: list[Choice], rng: random.Random) 
         trials += 1
         return Score(math.exp(truth[places[id(choice)]] + rng.gauss(0, NOISE)))
 
-    pick = Search(choices, default_budget(len(choices)), rng.randrange(10**6), attempt).pick()
+    pick = Halving(choices, default_budget(len(choices)), rng.randrange(10**6), attempt).pick()
     return places[id(pick)], trials
 
 

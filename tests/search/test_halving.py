@@ -1,7 +1,7 @@
 import pytest
 
 from benchmarks.tuning import confirmed_among_equals, smooth, unrelated
-from enginebench.search.halving import Score, Search
+from enginebench.search.halving import Halving, Score
 from enginebench.study.sweeps import combinations
 
 
@@ -30,7 +30,7 @@ def searched(score, values, budget, before=()):
         asked.append((choice["x"], number))
         return score(choice["x"], number)
 
-    pick = Search(list(combinations({"x": values})), budget, 0, attempt).pick(before)
+    pick = Halving(list(combinations({"x": values})), budget, 0, attempt).pick(before)
     return pick and pick["x"], asked
 
 

@@ -5,7 +5,7 @@ from typing import Literal
 
 from enginebench.hardware.catalogue import Peaks
 from enginebench.results.record import Stored
-from enginebench.results.searches import Outcome
+from enginebench.results.searches import SearchResult
 from enginebench.study.schema import Study
 from enginebench.study.shown import shown_text
 from enginebench.study.source import parse_source
@@ -50,7 +50,7 @@ class RunPointer(Stored):
         return [Entry(variant=variant, run=run, folder=f, cells=own) for f, own in held.items()]
 
 
-class Tuned(Outcome):
+class Tuned(SearchResult):
     variant: str
     untuned: str
 

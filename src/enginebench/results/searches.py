@@ -31,7 +31,7 @@ class Trial(Stored):
     """It failed, perhaps for a passing reason, so the next command tries it again."""
 
 
-class Outcome(Stored):
+class SearchResult(Stored):
     key: str
     finished: str
     base_key: str
@@ -49,12 +49,12 @@ class Outcome(Stored):
     dropped_count: int
 
 
-def read_outcome(path: Path) -> Outcome | None:
+def read_outcome(path: Path) -> SearchResult | None:
     """Return None for a file that is cut short or altered. An older release wrote no checksum."""
     document = read_json(path) or {}
     stated = document.pop("checksum", None)
     try:
-        return Outcome.model_validate(document) if stated in (None, digest(document)) else None
+        return SearchResult.model_validate(document) if stated in (None, digest(document)) else None
     except ValidationError:
         return None
 
@@ -63,7 +63,7 @@ class Searches:
     def __init__(self, study_folder: Path) -> None:
         self._root = study_folder / TRIALS / "searches"
 
-    def add(self, outcome: Outcome) -> None:
+    def add(self, outcome: SearchResult) -> None:
         stamp = outcome.finished.partition("+")[0].replace(":", "")
         document = outcome.model_dump(mode="json")
         path = self._root / f"{outcome.key}-{stamp}.json"
@@ -74,7 +74,7 @@ class Searches:
         paths = (path for key in keys for path in self._root.glob(f"{key}-*.json"))
         return max(paths, key=lambda path: path.name.partition("-")[2], default=None)
 
-    def found(self) -> list[Outcome]:
+    def found(self) -> list[SearchResult]:
         """Return every outcome that is whole, oldest first."""
         outcomes = filter(None, map(read_outcome, self._root.glob("*.json")))
         return sorted(outcomes, key=lambda outcome: outcome.finished)

@@ -47,7 +47,7 @@ def _first_pass(budget: int) -> int:
     return math.ceil(_FIRST_PASS_SHARE * budget)
 
 
-class Search:
+class Halving:
     def __init__(self, choices: list[Choice], budget: int, seed: int, attempt: Try) -> None:
         self._choices = {digest(choice): choice for choice in choices}
         self._left, self._seed, self._attempt = usable_budget(budget, len(choices)), seed, attempt

@@ -11,10 +11,10 @@ from enginebench.prepare.provide import provide
 from enginebench.progress import Progress
 from enginebench.resolve.resolved import ResolvedVariant
 from enginebench.resolve.resolver import Resolver
-from enginebench.results.searches import Outcome, Searches, Trial
+from enginebench.results.searches import Searches, SearchResult, Trial
 from enginebench.results.store import Coverage, Measurement
 from enginebench.runtimes.diagnosis import shows_memory_taken_by_others, shows_no_memory
-from enginebench.search.halving import Score, Search, tries_each
+from enginebench.search.halving import Halving, Score, tries_each
 from enginebench.search.trials import key_of
 from enginebench.search.tuning import Tuning
 from enginebench.study.sweeps import Choice, choice_text
@@ -42,11 +42,11 @@ class Tuner:
         self._last_started = ""
         self._budget = tuning.most_trials
 
-    def search(self) -> Outcome:
+    def search(self) -> SearchResult:
         tuning, (choices, dropped) = self._tuning, self._tuning.sorted_out
         if self._runner.since:
             write_json(tuning.forced_note, {"since": self._runner.since})
-        search = Search(choices, self._budget, self._runner.protocol.seed, self._attempt)
+        search = Halving(choices, self._budget, self._runner.protocol.seed, self._attempt)
         if (pick := search.pick(self._promising())) is None:
             tuning.forced_note.unlink(missing_ok=True)
             first = next((trial.error for trial in self._trials), "") or dropped[0].reason
@@ -54,7 +54,7 @@ class Tuner:
         pick_key, finished = str(key_of(self._resolve(pick))), now()
         # The same trials give the same pick, so the runs made since the last trial still count.
         first_picked = self._last_started if self._is_repair else finished
-        outcome = Outcome(
+        outcome = SearchResult(
             key=tuning.keys[0],
             finished=finished,
             base_key=tuning.base_key,

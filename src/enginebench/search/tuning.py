@@ -17,7 +17,7 @@ from enginebench.resolve.resolved import ResolvedVariant
 from enginebench.resolve.resolver import Resolver
 from enginebench.resolve.rules import refusal
 from enginebench.resolve.watched import watched_files
-from enginebench.results.searches import TRIALS, Outcome, Searches, read_outcome
+from enginebench.results.searches import TRIALS, Searches, SearchResult, read_outcome
 from enginebench.search.halving import default_budget, usable_budget
 from enginebench.search.trials import Trials, key_of
 from enginebench.study.schema import Objective
@@ -166,7 +166,7 @@ class Tuning:
         return None if self.forced_since else Searches(self.execution.folder).newest(self.keys)
 
     @cached_property
-    def _stored(self) -> tuple[Outcome, ResolvedVariant] | None:
+    def _stored(self) -> tuple[SearchResult, ResolvedVariant] | None:
         """The stored outcome and its pick, unless the file was altered."""
         outcome = read_outcome(self.stored_file) if self.stored_file else None
         values = self.space.values
@@ -182,7 +182,7 @@ class Tuning:
         return None
 
     @property
-    def outcome(self) -> Outcome | None:
+    def outcome(self) -> SearchResult | None:
         return self._stored[0] if self._stored else None
 
     @property

@@ -55,7 +55,7 @@ class Prompt(NamedTuple):
     """The answers that count as right."""
 
 
-class Entry(NamedTuple):
+class DatasetEntry(NamedTuple):
     prompt: Prompt
     key: Key
     has_new_text: bool = False
@@ -68,7 +68,7 @@ def read_prompts(path: Path, *, need_lengths: bool) -> list[Prompt]:
     return [entry.prompt for entry in read_entries(path, need_lengths=need_lengths)]
 
 
-def read_entries(path: Path, *, need_lengths: bool = False) -> list[Entry]:
+def read_entries(path: Path, *, need_lengths: bool = False) -> list[DatasetEntry]:
     if path.is_file() and path.stat().st_size > MAX_FILE_BYTES:
         raise InputError(f"{path}: a file of prompts is limited to 2 GiB. Take a sample of it.")
     entries = list(itertools.islice(_entries(path, need_lengths), MAX_PROMPTS))
@@ -96,7 +96,7 @@ def corrections(path: Path, asked: int | None = None) -> list[str]:
     return changed
 
 
-def _entries(path: Path, need_lengths: bool) -> Iterator[Entry]:
+def _entries(path: Path, need_lengths: bool) -> Iterator[DatasetEntry]:
     for line, value in json_entries(path) if looks_like_json(path) else _csv_rows(path):
         try:
             entry = _entry(value)
@@ -132,7 +132,7 @@ def _row(value: Any) -> dict[str, Any]:
     return row
 
 
-def _entry(value: Any) -> Entry | None:
+def _entry(value: Any) -> DatasetEntry | None:
     row = _row(value)
     if not (prompt := _prompt(row)):
         return None
@@ -145,7 +145,9 @@ def _entry(value: Any) -> Entry | None:
             prompt = prompt._replace(content=f"{text}\n\n{lines}")
             has_new_text = not (was_sent and lines == _choices_as_written(row))
     key = key_of(row, choices)
-    return Entry(prompt, key, has_new_text, key != Key() and not texts_of(row.get("expected")))
+    return DatasetEntry(
+        prompt, key, has_new_text, key != Key() and not texts_of(row.get("expected"))
+    )
 
 
 def _was_sent_with_choices(row: dict[str, Any]) -> bool:

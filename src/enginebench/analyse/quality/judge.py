@@ -8,7 +8,7 @@ from typing import NamedTuple
 from enginebench.analyse.evidence import Evidence
 from enginebench.analyse.quality import intervals
 from enginebench.analyse.quality.alignment import Overlap, Said, overlap, shared_start
-from enginebench.analyse.quality.logprobs import Tally
+from enginebench.analyse.quality.logprobs import LogprobTally
 from enginebench.analyse.quality.marking import Mark, flips_p_value
 from enginebench.analyse.quality.marksheets import Marksheets
 from enginebench.analyse.quality.marksheets import accuracies as accuracies
@@ -36,12 +36,12 @@ class _Met(NamedTuple):
         return counts[1] - counts[0] if all(counts) else 0
 
 
-_Tallies = tuple[Tally, Tally]
+_Tallies = tuple[LogprobTally, LogprobTally]
 
 
 def _meet(first: StoredAnswers, second: StoredAnswers) -> tuple[list[_Met], _Tallies]:
     """Compare two starts prompt by prompt, and keep only each answer's text and figures."""
-    met, tallies = [], (Tally(), Tally())
+    met, tallies = [], (LogprobTally(), LogprobTally())
     # Every start stores a row for each prompt, failed or not, in the order of the prompts.
     for a, b in zip(first.rows(), second.rows(), strict=False):
         if a["prompt"] != b["prompt"] or a["error"] is not None or b["error"] is not None:

@@ -13,7 +13,7 @@ _MOST = 1.05  # the rounding of 16-bit log-probabilities can give a sum above 1
 
 
 @dataclass
-class Tally:
+class LogprobTally:
     """Running totals over one server's answers, so that the answers need not stay in memory."""
 
     has_logprobs: bool = False
