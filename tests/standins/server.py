@@ -43,6 +43,13 @@ def options(words=()):
     parser.add_argument("--template-tokens", type=int, default=TEMPLATE_TOKENS)
     parser.add_argument("--accepts", type=float, help="the share of tokens that it says it drafted")
     parser.add_argument("--memory", type=int, default=0, help="it runs out of that above 100")
+    parser.add_argument(
+        "--tools",
+        choices=["shown", "ignored", "refused", "only-with-none", "dropped-by-none"],
+        default="shown",
+        help="what becomes of a request's tools; `none` is its tool_choice",
+    )
+    parser.add_argument("--quotes", help="refuse and quote each request that holds this word")
     parser.add_argument("--key")
     parser.add_argument("--journal", type=Path, help="gets a line per start and per request")
     parser.add_argument("--name", default="")
@@ -54,8 +61,22 @@ def tokens_of(text):
     return re.findall(r"\w+|\S", text)
 
 
-def text_of(body):
-    return body.get("prompt") or " ".join(m["content"] for m in body["messages"])
+def said_in(message):
+    content = message.get("content") or ""
+    if isinstance(content, list):
+        content = " ".join(part.get("text", "") for part in content)
+    calls = [json.dumps(call["function"]) for call in message.get("tool_calls") or ()]
+    return " ".join([content, *calls])
+
+
+def text_of(body, shows_tools=True):
+    """As in most chat templates, the tools follow the system prompt."""
+    if body.get("prompt"):
+        return body["prompt"]
+    texts = [said_in(message) for message in body["messages"]]
+    if shows_tools and body.get("tools"):
+        texts.insert(int(body["messages"][0]["role"] == "system"), json.dumps(body["tools"]))
+    return " ".join(texts)
 
 
 class Server(ThreadingHTTPServer):
@@ -134,7 +155,18 @@ class Handler(BaseHTTPRequestHandler):
             return self.answer(422, {"detail": "unexpected fields"})
         if server.fields and (unknown := body.keys() - server.fields):
             return self.answer(400, {"object": "error", "message": f"extra fields {unknown}"})
-        text = text_of(body)
+        may_call = body.get("tool_choice") != "none"
+        is_refused = settings.tools == "refused" or (
+            settings.tools == "only-with-none" and may_call
+        )
+        if body.get("tools") and is_refused:
+            return self.answer(400, {"error": {"message": "this server does not support tools"}})
+        is_dropped = settings.tools == "dropped-by-none" and not may_call
+        text = text_of(body, shows_tools=settings.tools != "ignored" and not is_dropped)
+        if settings.quotes and settings.quotes in text:
+            words = f"the request exceeds the context length: {body.get('messages', text)}"
+            print(words, flush=True)
+            return self.answer(400, {"error": {"message": words}})
         words = ["<t>"] * settings.template_tokens * ("messages" in body) + tokens_of(text)
         words = words[: settings.context]
         body.pop(settings.ignore, None)

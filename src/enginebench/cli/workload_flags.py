@@ -19,10 +19,10 @@ def workload_from(arguments: argparse.Namespace) -> Workload:
     given = {
         key: value
         for key in Workload.model_fields
-        if (value := getattr(arguments, key)) is not None
+        if (value := getattr(arguments, key, None)) is not None
     }
     readers: dict[str, Any] = {"input_tokens": _lengths, "output_tokens": _lengths, "slo": _pairs}
-    readers |= {"search": _search, "body": _body, "prompts": str, "trace": str}
+    readers |= {"search": _search, "body": _body, "prompts": str, "trace": str, "sessions": str}
     data = {key: readers[key](value) if key in readers else value for key, value in given.items()}
     requests, concurrency = data.get("requests", ""), data.get("concurrency", "")
     if requests.isdecimal() and concurrency.isdecimal() and 0 < int(requests) < int(concurrency):

@@ -32,7 +32,7 @@ _NOT_IN_IDENTITY = {"model", "revision", "base_image", "build", "api_key_env", "
 # they never change, so that a new default is a new key. Add a new workload key's first default.
 _UNSAID = {"arrival": "poisson", "burstiness": 1, "route": "completions", "trace_speed": 1}
 _UNSAID |= {"turns": 1, "distribution": "uniform", "min": 1, "stop": "exact"}
-_UNSAID |= {"attainment_pct": 90, "over": "concurrency", "precision_pct": 5}
+_UNSAID |= {"attainment_pct": 90, "over": "concurrency", "precision_pct": 5, "too_long": "refuse"}
 
 
 def stated(
@@ -188,6 +188,8 @@ def cell_key(
     said = _said(workload.model_dump(exclude=unused))
     said |= {key: execution.contents[Path(path)] for key, path in workload.files.items()}
     said |= {"reader": _PROMPT_READER} if workload.prompts and not is_first_reader else {}
+    # No pause is another workload than the recorded pauses, but `_said` leaves out every zero.
+    said |= {"think_time_s": 0} if workload.sessions and workload.think_time_s == 0 else {}
     said |= dict.fromkeys(corrected, True)
     rounds = [protocol.warmup_rounds, protocol.rounds, protocol.seed]
     return digest([said, cell.concurrency, cell.rate, rounds])

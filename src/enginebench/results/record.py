@@ -85,6 +85,8 @@ class Observed(Stored):
     is_speculative: bool = False
     """Its settings or its own word say that it decodes speculatively."""
     cache_probe: CacheProbe | None = None
+    tools_in_prompt: bool | None = None
+    """Whether a request's tools lengthen its prompt. None if none were sent, or nothing counts."""
     outputs: dict[str, str] = {}
     """Greedy answers, by prompt."""
     outputs_route: str | None = None

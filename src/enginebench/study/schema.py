@@ -3,6 +3,7 @@
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
+    AfterValidator,
     BeforeValidator,
     Field,
     TypeAdapter,
@@ -25,7 +26,14 @@ from enginebench.study.fields import (
     lower,
 )
 from enginebench.study.swept_secrets import is_secret_value
-from enginebench.study.workload import Cell, Tokens, Workload, cells_of
+from enginebench.study.workload import (
+    MAX_WORKLOADS,
+    Cell,
+    Tokens,
+    Workload,
+    cells_of,
+    one_for_each_depth,
+)
 
 MAX_VARIANTS = 128
 Index = Annotated[int, Field(ge=0)]
@@ -316,7 +324,11 @@ class Study(Section):
     variants: Annotated[dict[Label, Variant], Field(min_length=1, max_length=MAX_VARIANTS)]
     comparisons: OneOrMore[Comparison] = []
     """Default: the first variant against each other one."""
-    workloads: Annotated[dict[Label, Workload], Field(min_length=1, max_length=100)]
+    workloads: Annotated[
+        dict[Label, Workload],
+        Field(min_length=1, max_length=MAX_WORKLOADS),
+        AfterValidator(one_for_each_depth),
+    ]
     objective: Objective | None = None
     quality: Annotated[Quality | None, BeforeValidator(_section_or_switch)] = None
     protocol: Protocol = Protocol()

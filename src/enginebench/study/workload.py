@@ -12,7 +12,10 @@ MAX_TOKENS = 2_000_000
 MAX_CONCURRENCY = 16_384
 MAX_REQUESTS = 1_000_000
 MAX_DURATION_S = 86_400
+MAX_THINK_TIME_S = 3600
+MAX_WORKLOADS = 100
 STEADY_REQUESTS_PER_USER = 4
+_LONGEST_NAME_WITH_DEPTHS = 100
 _TRIAL_MISSES, _LONGEST_TRIAL = 30, 3000
 
 Tokens = Annotated[int, Field(ge=1, le=MAX_TOKENS)]
@@ -103,7 +106,8 @@ class Workload(Section):
     """Measure users who are out of step, in one unbroken load. Default: bursts from idle."""
     rate: OneOrMore[Rate] = []
     """Open loop: requests per second. Each value is a cell."""
-    arrival: CaseBlind[Literal["constant", "poisson", "gamma"]] = "poisson"
+    arrival: CaseBlind[Literal["constant", "poisson", "gamma", "recorded"]] = "poisson"
+    """The pattern of a rate. `recorded` starts each of the `sessions` at its recorded time."""
     burstiness: Positive = 1
     """The shape of gamma arrivals: under 1 is burstier than Poisson."""
     requests: Annotated[int, Field(ge=1, le=MAX_REQUESTS)] | None = None
@@ -116,8 +120,18 @@ class Workload(Section):
     trace: str | None = None
     """A Mooncake, BurstGPT or Azure trace to replay."""
     trace_speed: Positive = 1
+    sessions: str | None = None
+    """A log of conversations to replay on the chat route. `requests` counts conversations."""
+    think_time_s: Annotated[float, Field(ge=0, le=MAX_THINK_TIME_S)] | None = None
+    """The pause between a conversation's turns. Default: the recorded pause, or else none."""
+    too_long: CaseBlind[Literal["refuse", "skip"]] = "refuse"
+    """What to do about a conversation in `sessions` that does not fit the context."""
+    depth_tokens: Annotated[
+        OneOrMore[Annotated[int, Field(ge=0, le=MAX_TOKENS)]], Field(max_length=32)
+    ] = []
+    """Context that is already cached, before input_tokens. Each value is measured apart."""
     shared_prefix_tokens: Annotated[int, Field(ge=0, le=MAX_TOKENS)] = 0
-    """How much of each prompt is common to all requests of a round."""
+    """How much of each prompt is common to all requests. It is cached before measuring."""
     turns: Annotated[int, Field(ge=1, le=1000)] = 1
     """Turns per conversation."""
     repeat_prompt: bool = False
@@ -132,7 +146,22 @@ class Workload(Section):
     @property
     def files(self) -> dict[str, str]:
         """The user's files that it sends, by key."""
-        return {key: path for key in ("prompts", "trace") if (path := getattr(self, key))}
+        keys = ("prompts", "trace", "sessions")
+        return {key: path for key in keys if (path := getattr(self, key))}
+
+    @property
+    def reuses_cache(self) -> bool:
+        """Whether the workload makes sense only with a prefix cache."""
+        return bool(self.sessions or self.depth_tokens)
+
+    @property
+    def depth(self) -> int:
+        """The tokens of cached context. A study has one workload for each of its depths."""
+        return max(self.depth_tokens, default=0)
+
+    @property
+    def has_recorded_times(self) -> bool:
+        return bool(self.trace) or self.arrival == "recorded"
 
     @property
     def trial_requests(self) -> int:
@@ -144,6 +173,12 @@ class Workload(Section):
     def has_rough_trials(self) -> bool:
         return bool(self.search and self.slo and self.trial_requests < self.slo.requests_to_judge)
 
+    @model_validator(mode="before")
+    @classmethod
+    def _sessions_are_chat(cls, value: Any) -> Any:
+        has_sessions = isinstance(value, dict) and value.get("sessions")
+        return {"route": "chat"} | value if has_sessions else value
+
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if problems := [message for broken, message in self._rules() if broken]:
@@ -154,10 +189,36 @@ class Workload(Section):
         loads = [bool(part) for part in (self.concurrency, self.rate, self.trace, self.search)]
         search = self.search
         rates = [search.min, search.max] if search and search.over == "rate" else self.rate
-        from_file = self.prompts or self.trace
+        from_file = bool(self.files)
+        is_recorded = self.arrival == "recorded"
         return [
             (sum(loads) > 1, "Give only one of concurrency, rate, trace and search."),
             (self.prompts and self.trace, "Give prompts or a trace, not both."),
+            (self.sessions and len(self.files) > 1, "Give sessions without prompts or a trace."),
+            (self.sessions and self.route != "chat", "Sessions need the chat route: remove route."),
+            (self.too_long == "skip" and not self.sessions, "too_long needs sessions."),
+            (is_recorded and not self.sessions, "`arrival: recorded` needs sessions."),
+            (
+                is_recorded and (self.concurrency or self.rate or self.search or self.steady),
+                "`arrival: recorded` sets the load: remove concurrency, steady, rate and search.",
+            ),
+            (
+                self.sessions and self.trace_speed != 1 and not is_recorded,
+                "With sessions, trace_speed needs `arrival: recorded`.",
+            ),
+            (
+                self.think_time_s and not self.sessions and self.turns == 1,
+                "think_time_s is the pause between turns: add sessions or turns, or remove it.",
+            ),
+            (self.sessions and self.repeat_prompt, "Sessions cannot be used with repeat_prompt."),
+            (
+                self.depth_tokens and (from_file or self.repeat_prompt),
+                "depth_tokens needs generated, unrepeated prompts.",
+            ),
+            (
+                self.input_tokens and self.depth + self.input_tokens.max > MAX_TOKENS,
+                f"depth_tokens and input_tokens together are limited to {MAX_TOKENS:,} tokens.",
+            ),
             (self.requests and self.duration_s, "Give requests or duration_s, not both."),
             (from_file and self.input_tokens, "The file sets the prompts: remove input_tokens."),
             (self.trace and self.output_tokens, "The trace sets lengths: remove output_tokens."),
@@ -194,14 +255,38 @@ class Workload(Section):
         ]
 
 
+def one_for_each_depth(workloads: dict[str, Workload]) -> dict[str, Workload]:
+    """Turn `deep` with the depths 0 and 8192 into `deep depth 0` and `deep depth 8192`."""
+    expanded = {}
+    for name, workload in workloads.items():
+        if len(workload.depth_tokens) < 2:
+            expanded[name] = workload
+            continue
+        if len(name) > _LONGEST_NAME_WITH_DEPTHS:
+            limit = f"{_LONGEST_NAME_WITH_DEPTHS} characters"
+            raise ValueError(f"shorten the name of a workload with several depths to {limit}.")
+        for depth in sorted(set(workload.depth_tokens)):
+            if (own := f"{name} depth {depth}") in workloads:
+                raise ValueError(f'the depths of "{name}" would make a second "{own}". Rename one.')
+            expanded[own] = workload.model_copy(update={"depth_tokens": [depth]})
+    if len(expanded) > MAX_WORKLOADS:
+        raise ValueError(
+            f"with one for each depth, they come to {len(expanded)}, and the limit is "
+            f"{MAX_WORKLOADS}. List fewer depths."
+        )
+    return expanded
+
+
 @dataclass(frozen=True)
 class Cell:
-    """A workload at one load. A trace or a search has neither concurrency nor rate."""
+    """A workload at one load. Recorded times and a search have neither concurrency nor rate."""
 
     name: str
     workload: Workload
     concurrency: int | None = None
     rate: float | None = None
+    skipped: frozenset[int] = frozenset()
+    """The positions in the workload's log of the conversations that are too long to replay."""
 
     @property
     def label(self) -> str:
@@ -235,7 +320,7 @@ def load_words(concurrency: int | None, rate: float | None, is_steady: bool | No
 
 
 def cells_of(name: str, workload: Workload) -> list[Cell]:
-    if workload.trace or workload.search:
+    if workload.has_recorded_times or workload.search:
         return [Cell(name, workload)]
     if workload.rate:
         return [Cell(name, workload, rate=rate) for rate in sorted(set(workload.rate))]

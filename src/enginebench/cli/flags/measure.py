@@ -36,7 +36,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     steady = "users who are out of step, in one unbroken load (default: a burst)"
     add("--steady", action="store_true", default=None, help=steady)
     add("--rate", metavar="R", help="open loop: requests per second")
-    add("--arrival", metavar="constant|poisson|gamma")
+    add("--arrival", metavar="constant|poisson|gamma|recorded")
     add("--burstiness", metavar="SHAPE")
     add("--requests", metavar="N")
     add("--duration", dest="duration_s", metavar="S")
@@ -44,6 +44,10 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     add("--prompts", type=path, metavar="FILE", help="JSON Lines, CSV or ShareGPT")
     add("--trace", type=path, metavar="FILE", help="Mooncake, BurstGPT or Azure")
     add("--trace-speed", metavar="X")
+    add("--sessions", type=path, metavar="FILE", help="a log of conversations to replay")
+    pause = "the pause between turns (default: the recorded one)"
+    add("--think-time", "--think-time-s", dest="think_time_s", metavar="S", help=pause)
+    add("--depth-tokens", metavar="N", help="context that is already cached, before the input")
     add("--shared-prefix-tokens", metavar="N")
     add("--turns", metavar="N")
     add("--repeat-prompt", action="store_true", default=None)
