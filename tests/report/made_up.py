@@ -73,8 +73,11 @@ def _write_run(folder, study, fields, start, factor, rng):
             start + 50 * key / len(cells),
         )
         requests += [
-            where | _request(number, ttft_ms * rng.uniform(0.97, 1.03), tpot_ms)
+            where
+            | _request(number, ttft_ms * rng.uniform(0.97, 1.03), tpot_ms)
+            | _on_a_cached_context(cell.workload, turn)
             for number in range(4)
+            for turn in range(1, cell.workload.turns + 1)
         ]
         rounds.append(
             where
@@ -93,6 +96,14 @@ def _write_run(folder, study, fields, start, factor, rng):
         {"key": str(key), "workload": c.name, "concurrency": c.concurrency, "rate": c.rate}
         for key, c in enumerate(cells)
     ]
+
+
+def _on_a_cached_context(workload, turn):
+    cached = workload.depth + 100 * (turn - 1)
+    lengths = dict.fromkeys(("input_tokens", "asked_input_tokens"), 16 + cached)
+    own = {"turn": turn, "start_s": turn, "end_s": turn + 0.5}
+    is_reusing = workload.depth or workload.turns > 1
+    return own | lengths | {"shared_tokens": cached, "cached_tokens": cached} if is_reusing else {}
 
 
 def _request(number, ttft_ms, tpot_ms):

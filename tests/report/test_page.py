@@ -57,7 +57,7 @@ def test_the_page_holds_everything_and_the_end_of_a_failed_log(report):
         link.startswith(("#", "data:")) for link in re.findall(r'(?:src|href)="([^"]*)', page)
     )
     assert page.index("The errors check failed") < page.index("<h2")
-    assert len(list(report.glob("plots/*.svg"))) == len(list(report.glob("plots/*.png"))) == 9
+    assert len(list(report.glob("plots/*.svg"))) == len(list(report.glob("plots/*.png"))) == 10
     summary = json.loads((report / "summary.json").read_text())
     assert {run["failure"] for run in summary["runs"]} == {None, "exited"}
     assert [statuses(summary)[name] for name in ("lengths", "one-factor")] == ["pass"] * 2
@@ -66,7 +66,7 @@ def test_the_page_holds_everything_and_the_end_of_a_failed_log(report):
 
 
 def test_each_plot_names_the_variant_that_it_leaves_out(report):
-    for name in set(PLOTS) - {"quality", "trials"}:
+    for name in set(PLOTS) - {"quality", "trials", "depth"}:
         assert "No figure to show for crashes." in (report / f"plots/{name}.svg").read_text()
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from enginebench.analyse.conversations import conversation_figures, has_conversations
 from enginebench.analyse.cuts import is_prompt_cut
 from enginebench.analyse.delivery import STEP_TOKENS, backlog_growth_pct, heap_figures
 from enginebench.analyse.distribution import percentile
@@ -42,13 +43,15 @@ def row_of(variant: str, run: int, cell: Cell, tables: RawTables) -> Row:
     requests = tables.requests.with_columns(gaps=gaps.len(), gaps_ms=gaps.sum()).drop("itl_ms")
     rounds = tables.rounds.filter(phase="measured")
     ok, window_s = requests.filter(_OK), float(rounds["window_s"].sum())
-    row = Row(variant, run, cell.name, cell.concurrency, rate=cell.rate, **_request_figures(ok))
+    figures = _request_figures(ok) | conversation_figures(requests)
+    row = Row(variant, run, cell.name, cell.concurrency, rate=cell.rate, **figures)
     row.requests_ok, row.requests_failed = ok.height, requests.height - ok.height
     row.stop = cell.workload.stop
     for error, kind in requests.drop_nulls("error").select("error", "error_kind").head(1).rows():
         row.first_error, row.first_error_kind = plain(error), kind
     row.requests_resent = int(requests["is_resent"].sum())
-    row.backlog_growth_pct = backlog_growth_pct(ok)
+    # Later turns take longer as their histories grow, on a server that keeps up as well.
+    row.backlog_growth_pct = backlog_growth_pct(ok.filter(pl.col("turn").fill_null(1) <= 1))
     row.started = datetime.fromtimestamp(rounds["started"][0], UTC).isoformat()
     row.template_tokens = rounds["template_tokens"][0]
     row.client_cpu_pct = 100 * rounds.select(pl.col("client_cpu_share").median()).item()
@@ -175,7 +178,7 @@ def round_times(cell: Cell, requests: pl.DataFrame) -> list[float]:
     needed = requests.select("round", "request", "e2e_ms", "input_tokens", "output_tokens")
     ok = needed.drop_nulls("e2e_ms")
     part = pl.col("round")
-    shares_nothing = cell.workload.turns == 1 and not cell.workload.shared_prefix_tokens
+    shares_nothing = not (has_conversations(cell.workload) or cell.workload.shared_prefix_tokens)
     if ok["round"].n_unique() == 1 and cell.concurrency and shares_nothing:
         size = max(cell.concurrency, ok.height // 8)
         part = pl.col("request") // size
@@ -187,10 +190,15 @@ def round_times(cell: Cell, requests: pl.DataFrame) -> list[float]:
 
 
 def uncached_tokens(row: Row, tokens: float) -> float:
-    """The prompt tokens that had to be computed, given what the workload meant to share."""
+    """Return the fewest tokens of a prompt that the server can have computed.
+
+    Only what the workload meant to share is taken off, or the cache trap would pass as possible.
+    """
     if not row.shared_tokens:
         return tokens
-    return max(tokens - (row.shared_tokens if row.cached_tokens is None else row.cached_tokens), 1)
+    if row.cached_tokens is not None:
+        return max(tokens - row.cached_tokens, 1)
+    return max(tokens - max(row.shared_tokens, row.counter_cached_tokens or 0), 1)
 
 
 def add_roofline_shares(row: Row, limit: Limit) -> None:
@@ -206,7 +214,7 @@ def add_roofline_shares(row: Row, limit: Limit) -> None:
         row.decode_roofline_pct = 100 * roofline.decode_estimate_ms(batch) / row.tpot_ms
     if not row.input_tokens:
         return
-    tokens = uncached_tokens(row, row.input_tokens)
+    tokens = row.computed_tokens or uncached_tokens(row, row.input_tokens)
     if row.ttft_ms:
         row.prefill_roofline_pct = 100 * roofline.prefill_estimate_ms(tokens) / row.ttft_ms
     is_batch_known = row.concurrency or (row.requests_per_s and row.e2e_ms)

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+import polars as pl
+
 from enginebench.analyse.differences.side import Side
 from enginebench.analyse.quality.report import QualityReport
 from enginebench.analyse.repeats import Repeats
@@ -73,6 +75,8 @@ class Evidence:
     """Made from the answers, once the pairs are settled."""
     repeats: dict[tuple[str, CellId], Repeats] = field(default_factory=dict)
     """By variant and cell. Imported runs have none."""
+    prompt_counts: dict[tuple[str, CellId], list[pl.DataFrame]] = field(default_factory=dict)
+    """For each run, the server's count of each prompt that came from the user's file."""
 
     @property
     def variants(self) -> list[str]:

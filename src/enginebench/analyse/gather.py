@@ -5,9 +5,11 @@ from dataclasses import replace
 import polars as pl
 
 from enginebench.analyse.cells import add_roofline_shares, of_cell, round_times, row_of
+from enginebench.analyse.checks.prompts import prompt_counts
 from enginebench.analyse.differences.side import Side
 from enginebench.analyse.evidence import Design, Evidence, Limit
 from enginebench.analyse.repeats import repeats_in_study
+from enginebench.analyse.reuse import add_reuse
 from enginebench.analyse.roofline import Roofline
 from enginebench.analyse.row import CellId
 from enginebench.hardware.catalogue import stated_peaks
@@ -40,6 +42,11 @@ def gather(stored: ResultsFolder) -> Evidence:
         for key, cell in zip(run.cell_keys, run.cells, strict=True):
             tables = of_cell(run.tables, key)
             row = row_of(run.variant, run.run, cell, tables)
+            if row.shared_tokens:
+                add_reuse(row, run.tables.requests.filter(cell=key), run.record.cache_probe)
+            if cell.workload.files:
+                counts = prompt_counts(tables.requests)
+                evidence.prompt_counts.setdefault((run.variant, row.cell), []).append(counts)
             add_roofline_shares(row, evidence.limits[run.variant])
             if (price := study.report.price_per_hour) and row.output_tokens_per_s:
                 hourly = price * (study.variants[run.variant].settings.tensor_parallel or 1)

@@ -152,6 +152,11 @@ def _wins(places: CellWords, valid: list[Result], leading: list[Result]) -> Iter
     elif first.metric != "max_load":
         loser = first.candidate if first.baseline_value else first.baseline
         yield f"{loser} never met the target{places.of(first.cell)}, and {_winner(first)} did."
+    later = [r for r in sure if (r.verdict, r.metric) == (first.verdict, "later_ttft_ms")]
+    if later and first.metric != "later_ttft_ms":
+        own = next((r for r in later if r.cell == first.cell), later[0])
+        where = "" if alike == [first] and own.cell == first.cell else places.of(own.cell)
+        yield f"Its {_difference(own).removeprefix('its ')}{where}{_range(own)}."
     contrary = [
         r
         for r in valid

@@ -47,6 +47,7 @@ E2E = Metric("e2e_ms", "end-to-end latency", "E2E ms", "ms", depends_on_length=T
 _ALL = (
     THROUGHPUT,
     TTFT,
+    Metric("later_ttft_ms", "TTFT in later turns", "later turns TTFT ms", "ms"),
     TPOT,
     E2E,
     *map(_tail, (TTFT, TPOT, E2E)),

@@ -77,8 +77,10 @@ def _metric_problem(metric: str, cell: Cell, rounds: int) -> str | None:
         return f"max_load needs a search. Add one to {cell.name}, or choose another metric."
     if metric == "goodput_per_s" and not workload.slo:
         return f"goodput needs latency targets. Add slo to {cell.name}."
+    if metric == "later_ttft_ms" and not (workload.sessions or workload.turns > 1):
+        return f"later turns need conversations. Add sessions or turns to {cell.name}."
     requests = cell.round_requests * workload.turns * rounds
-    is_counted = not (workload.duration_s or workload.trace)
+    is_counted = not (workload.duration_s or workload.trace or workload.sessions)
     if "_p99" in metric and is_counted and requests < LEAST_FOR_P99:
         return (
             f"a p99 needs {LEAST_FOR_P99} requests in a run, and {cell.label} has {requests}. "

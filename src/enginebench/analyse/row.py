@@ -118,6 +118,31 @@ class Row:
     """Of a search: `full`, or `rough` where the study cut them short. None in older searches."""
     saturated_per_s: float | None = None
     """Of a search over rate: the requests that the server finished when it was never idle."""
+    turns: float | None = None
+    """Of one conversation. This and the next five are None where nothing had a second turn."""
+    first_ttft_ms: float | None = None
+    later_ttft_ms: float | None = None
+    conversation_s: float | None = None
+    """From a conversation's first request to the end of its last answer."""
+    conversation_wait_s: float | None = None
+    """The same without the pauses between turns."""
+    open_conversations_max: int | None = None
+    best_hit_pct: float | None = None
+    """The share of the prompt tokens that an unlimited cache would serve, if any are shared."""
+    cache_hit_pct: float | None = None
+    hits_from: str | None = None
+    """`usage`, `counters` or `timing`."""
+    cache_hit_low_pct: float | None = None
+    cache_hit_high_pct: float | None = None
+    """The ends of an estimate from timing. If they lie far apart, `cache_hit_pct` is None."""
+    computed_tokens: float | None = None
+    """The tokens of a prompt that the cache did not serve."""
+    full_hits_pct: float | None = None
+    """Requests that got nearly all that a cache could serve; of conversations, the later turns."""
+    cache_block_tokens: int | None = None
+    """Every count of cached tokens was a multiple of this."""
+    new_prompts_cached_pct: float | None = None
+    """First turns that the cache served whole, though a part of each was meant to be new."""
 
     @property
     def cell(self) -> CellId:

@@ -8,6 +8,7 @@ from enginebench.analyse.answer import answer, promises
 from enginebench.analyse.checks import run_checks
 from enginebench.analyse.checks.factors import differences, facts
 from enginebench.analyse.checks.finding import check_json
+from enginebench.analyse.conversations import depth_points
 from enginebench.analyse.effects import effects
 from enginebench.analyse.evidence import Evidence
 from enginebench.analyse.gather import gather
@@ -81,6 +82,7 @@ def summarise(stored: ResultsFolder) -> Summary:
         left_out=manifest.left_out,
         speculation=list(payoffs(evidence, verdicts.comparisons)),
         replication=replication(stored, verdicts.comparisons),
+        depths=depth_points(stored),
         variants=list(variants.values()),
         pairs=[
             _pair(evidence, pair, variants, results[pair.baseline, pair.candidate])

@@ -136,6 +136,13 @@ class Verdicts(Stored):
     def checks_with(self, status: Status) -> list[CheckReport]:
         return [check for check in self.checks if check.status == status]
 
+    def by_cell(self) -> dict[tuple[str, CellId], list[Row]]:
+        """Return the runs of each variant in each cell."""
+        groups: dict[tuple[str, CellId], list[Row]] = {}
+        for row in self.cells:
+            groups.setdefault((row.variant, row.cell), []).append(row)
+        return groups
+
     def by_pair(self) -> dict[tuple[str, str], list[Result]]:
         groups: dict[tuple[str, str], list[Result]] = {
             (answer.baseline, answer.candidate): [] for answer in self.headline
@@ -254,6 +261,28 @@ class Effect(Stored):
     most_pct: float | None
 
 
+class DepthPoint(Stored):
+    """The TTFT of one variant's requests at one depth of the context, over all runs."""
+
+    variant: str
+    workload: str
+    concurrency: int | None
+    rate: float | None
+    steady: bool | None
+    series: str
+    """The workload's name, which all the depths in one list of `depth_tokens` share."""
+    turns: Literal["first", "later"] | None = None
+    """None where the workload has no conversations."""
+    context_tokens: float
+    """The workload's `depth_tokens`, or the median prompt of a group of turns."""
+    ttft_p50_ms: float
+    requests: int
+
+    @property
+    def cell(self) -> CellId:
+        return CellId(self.workload, self.concurrency, self.rate, self.steady)
+
+
 ReplicationVerdict = Literal["replicated", "not_replicated", "unsure"]
 
 
@@ -302,6 +331,7 @@ class Summary(Verdicts):
     left_out: list[LeftOut] = Field(default_factory=list)
     """Combinations of a matrix that an engine refuses, or that cannot fit."""
     speculation: list[Payoff] = Field(default_factory=list)
+    depths: list[DepthPoint] = Field(default_factory=list)
     replication: Replication | None = None
     """None unless `reproduce` made these results."""
 

@@ -162,6 +162,8 @@ def _merge(sources: list[_Source]) -> Evidence:
         merged.limits |= {names[name]: limit for name, limit in part.limits.items()}
         merged.throttling |= {names[name]: shares for name, shares in part.throttling.items()}
         merged.round_times |= {(names[n], cell): t for (n, cell), t in part.round_times.items()}
+        for (name, cell), counts in part.prompt_counts.items():
+            merged.prompt_counts.setdefault((names[name], cell), []).extend(counts)
         merged.designs |= {names[name]: design for name, design in part.designs.items()}
         merged.answers |= {names[name]: starts for name, starts in part.answers.items()}
         merged.varied |= {names[name]: keys for name, keys in part.varied.items()}

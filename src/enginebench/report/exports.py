@@ -8,7 +8,7 @@ from typing import Any
 
 from enginebench.analyse.row import CellId
 from enginebench.analyse.summary import Gate, Verdicts
-from enginebench.report import quality, tables
+from enginebench.report import quality, tables, traffic
 from enginebench.report.table import Table
 
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
@@ -50,6 +50,7 @@ def markdown_verdicts(summary: Verdicts, gate: Gate | None) -> str:
         parts.append(f"### {escape_markdown(answer.answer)}")
         parts.append("\n".join(f"- {escape_markdown(line)}" for line in answer.details))
     shown = [tables.comparisons(summary), quality.quality_to_read(summary), quality.marks(summary)]
+    shown += [traffic.conversations(summary), traffic.reuse(summary)]
     shown += [tables.roofline(summary), tables.checks(summary)]
     parts += [markdown_table(t.without_empty_columns()) for t in shown if t.rows]
     return "\n\n".join(part.rstrip() for part in parts) + "\n"

@@ -22,7 +22,7 @@ from enginebench.analyse.wording import number
 from enginebench.report.choice_plots import ChoicePlots
 from enginebench.report.outputs import EMPTY_SVG, MOST_PICTURE_BYTES, NOTHING_TO_SHOW, PLOTS
 from enginebench.report.style import WIDTH_IN, Style, use_plain_text, with_direction
-from enginebench.report.tables import by_cell
+from enginebench.report.traffic_plots import TrafficPlots
 from enginebench.results.folder import ResultsFolder
 
 _MOST_MARKS = 64
@@ -49,7 +49,7 @@ def _first(items: Iterable[_T], most: int, noun: str) -> tuple[list[_T], str]:
 
 class Plots:
     def __init__(self, summary: Summary, stored: ResultsFolder) -> None:
-        self._summary, self._stored, self._groups = summary, stored, by_cell(summary)
+        self._summary, self._stored, self._groups = summary, stored, summary.by_cell()
         variants, workloads = list(stored.study.variants), list(stored.study.workloads)
         self.style = Style(variants, "".join(workloads))
         self._workloads = self.style.labels(workloads, "workload")
@@ -391,7 +391,7 @@ def save_plots(summary: Summary, stored: ResultsFolder, folder: Path) -> None:
     use_plain_text()
     folder.mkdir(exist_ok=True)
     plots = Plots(summary, stored)
-    makers = plots, ChoicePlots(summary, plots.style)
+    makers = plots, ChoicePlots(summary, plots.style), TrafficPlots(summary, plots.style)
     with warnings.catch_warnings():
         # Such as a line with one point: true, harmless, and nothing that a user can act on.
         warnings.simplefilter("ignore", PlotnineWarning)

@@ -15,6 +15,7 @@ from enginebench.analyse.wording import duration, number, percent, to_precision
 from enginebench.report.quality import marks, quality
 from enginebench.report.sweeps import effects, trials
 from enginebench.report.table import Figure, Table, verdict_words
+from enginebench.report.traffic import conversations, depth, reuse
 
 __all__ = ["Table", "duration", "number"]
 
@@ -101,14 +102,6 @@ def _short_label(cell: CellId) -> str:
     return cell.workload + cell.load.replace(" at", ",", 1)
 
 
-def by_cell(summary: Verdicts) -> dict[tuple[str, CellId], list[Row]]:
-    """The runs of each variant in each cell."""
-    groups: dict[tuple[str, CellId], list[Row]] = {}
-    for row in summary.cells:
-        groups.setdefault((row.variant, row.cell), []).append(row)
-    return groups
-
-
 def _weights_gb(summary: Verdicts) -> dict[str, float]:
     variants = summary.variants if isinstance(summary, Summary) else []
     return {v.name: v.weight_bytes / 1e9 for v in variants if v.weight_bytes}
@@ -130,7 +123,7 @@ def ranking(summary: Verdicts) -> Table:
     columns += ["answers"]
     if not (by := summary.ranked_by):
         return Table("Ranking", columns, [])
-    groups, weights = by_cell(summary), _weights_gb(summary)
+    groups, weights = summary.by_cell(), _weights_gb(summary)
     sharing = Counter(rank.place for rank in summary.ranking)
     answers = _answers(summary)
     rows = [
@@ -163,7 +156,7 @@ def ranking_to_read(summary: Verdicts) -> Table:
 def _per_cell(summary: Verdicts, title: str, columns: dict[str, str]) -> Table:
     rows = [
         [variant, cell, *means]
-        for (variant, cell), runs in by_cell(summary).items()
+        for (variant, cell), runs in summary.by_cell().items()
         for means in [[mean_of(runs, name) for name in columns]]
         if any(mean is not None for mean in means)
     ]
@@ -253,6 +246,9 @@ def all_tables(summary: Summary) -> dict[str, Table]:
         figures,
         roofline,
         lengths,
+        conversations,
+        reuse,
+        depth,
         resources,
         startup,
         settings,

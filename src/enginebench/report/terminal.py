@@ -13,7 +13,7 @@ from rich.text import Text
 
 from enginebench.analyse.summary import SUMMARY, CheckReport, Replication, Summary, Verdicts
 from enginebench.printable import plain
-from enginebench.report import quality, sweeps, tables
+from enginebench.report import quality, sweeps, tables, traffic
 from enginebench.report.files import read_summary
 from enginebench.report.replication import side_by_side
 from enginebench.report.table import Table
@@ -127,6 +127,8 @@ def show_verdicts(summary: Verdicts) -> None:
         console.print()
     if not summary.comparisons:
         _show_titled(tables.figures(summary))
+    _show_titled(traffic.conversations(summary))
+    _show_titled(traffic.reuse(summary))
     _show_titled(tables.roofline(summary))
     for note in [*summary.notes, *quality.remarks(summary)]:
         console.print(_text(f"Note: {note}"))

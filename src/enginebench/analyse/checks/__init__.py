@@ -13,6 +13,7 @@ from enginebench.analyse.checks import (
     host,
     limits,
     outputs,
+    reuse,
     side_by_side,
     speculation,
     stream,
@@ -26,6 +27,7 @@ from enginebench.analyse.evidence import Evidence
 CHECKS: dict[str, Callable[[Evidence], Iterable[Finding]]] = {
     "roofline": limits.roofline,
     "cache": cache.cache,
+    "reuse": reuse.reuse,
     "lengths": work.lengths,
     "errors": work.errors,
     "backend": backend.backend,
@@ -42,7 +44,7 @@ CHECKS: dict[str, Callable[[Evidence], Iterable[Finding]]] = {
     "speculation": speculation.speculation,
     "capacity": capacity.capacity,
 }
-_ONLY_WHERE_IT_APPLIES = ("speculation", "capacity")
+_ONLY_WHERE_IT_APPLIES = ("reuse", "speculation", "capacity")
 _SEVERITY = get_args(Status)
 _MOST_SENTENCES = 4
 

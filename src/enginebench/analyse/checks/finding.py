@@ -24,8 +24,9 @@ class Finding:
         return ", ".join(str(part) for part in (who, self.cell) if part)
 
     def withholds_metric(self, metric: str) -> bool:
-        """A tail is no better known than its mean."""
-        return bool({metric, metric.replace("_p99", "")} & self.withholds)
+        """A tail, or a mean over the later turns, is no better known than the whole mean."""
+        whole_mean = metric.replace("_p99", "").removeprefix("later_")
+        return bool({metric, whole_mean} & self.withholds)
 
     def bears_on(self, pair: tuple[str, str], cell: CellId) -> bool:
         concerns_pair = self.variant in pair and self.against in (None, *pair)

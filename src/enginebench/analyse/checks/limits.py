@@ -70,10 +70,12 @@ def _against_limits(row: Row, roofline: Roofline, limit: Limit) -> Iterator[_Bre
     prompts = [(row.ttft_ms, row.input_tokens), (row.ttft_min_ms, row.input_tokens_min)]
     for ttft_ms, tokens in prompts[:1] if row.shared_tokens else prompts:
         if ttft_ms and tokens:
-            floor_ms = roofline.prefill_floor_ms(max(uncached_tokens(row, tokens) - template, 1))
+            computed = uncached_tokens(row, tokens)
+            floor_ms = roofline.prefill_floor_ms(max(computed - template, 1))
+            amount = f"{computed:,.0f} {'uncached ' if computed < tokens else ''}tokens"
             words = (
-                f"a TTFT of {ttft_ms:,.1f} ms for {tokens:,.0f} tokens is under the floor of "
-                f"{floor_ms:,.1f} ms (estimate {roofline.prefill_estimate_ms(tokens):,.1f} ms)"
+                f"a TTFT of {ttft_ms:,.1f} ms for {amount} is under the floor of "
+                f"{floor_ms:,.1f} ms (estimate {roofline.prefill_estimate_ms(computed):,.1f} ms)"
             )
             is_reading = floor_ms <= roofline.prefill_floor_ms(1)
             margin = _UNSURE_MARGIN if is_reading else _PREFILL_MARGIN * roofline.faster_units

@@ -3,12 +3,16 @@
 from collections.abc import Iterator
 
 from enginebench.analyse.checks.finding import Finding, Status
+from enginebench.analyse.checks.prompts import (
+    LENGTH_TOLERANCE,
+    TOOLS_DROPPED,
+    has_tools_in_prompt,
+    unequal_prompts,
+)
 from enginebench.analyse.evidence import Evidence
 from enginebench.analyse.metrics import LENGTH_DEPENDENT
 from enginebench.analyse.row import Row, mean_of, values
 from enginebench.client.failures import advice_for
-
-_LENGTH_TOLERANCE = 0.02
 
 
 def errors(evidence: Evidence) -> Iterator[Finding]:
@@ -62,6 +66,9 @@ def lengths(evidence: Evidence) -> Iterator[Finding]:
             is_natural = _is_natural(base + other)
             if is_natural and other and (words := _unequal_answers(base, other)):
                 yield Finding("warn", words, pair.candidate, cell, pair.baseline, LENGTH_DEPENDENT)
+            if other and (words := unequal_prompts(evidence, pair, cell)):
+                yield Finding("fail", words, pair.candidate, cell, pair.baseline)
+                continue
             if workload and (workload.duration_s or workload.search):
                 continue
             fixed = {"input_tokens": "prompts"} | (
@@ -80,6 +87,8 @@ def lengths(evidence: Evidence) -> Iterator[Finding]:
                     yield Finding("fail", message, pair.candidate, cell, pair.baseline)
     for variant, cells in groups.items():
         found = [Finding(*f, variant, cell) for cell, rows in cells.items() for f in _lengths(rows)]
+        if has_tools_in_prompt(evidence, variant) is False:
+            found.append(Finding("warn", TOOLS_DROPPED, variant))
         every = [row for rows in cells.values() for row in rows]
         yield from found
         if not found and _is_natural(every) and values(every, "output_tokens"):
@@ -95,7 +104,7 @@ def lengths(evidence: Evidence) -> Iterator[Finding]:
 
 
 def _differ(a: float, b: float) -> bool:
-    return abs(a - b) > max(_LENGTH_TOLERANCE * a, 1)
+    return abs(a - b) > max(LENGTH_TOLERANCE * a, 1)
 
 
 def _is_natural(rows: list[Row]) -> bool:

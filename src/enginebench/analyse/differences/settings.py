@@ -119,6 +119,7 @@ def _can_matter(key: str, study: Study, *, is_one_engine: bool) -> bool:
         return has_chat
     if key == "prefix_cache" and not is_one_engine:  # some engines cannot turn theirs off
         return has_chat or any(
-            w.shared_prefix_tokens or w.repeat_prompt or w.trace for w in workloads
+            w.reuses_cache or w.shared_prefix_tokens or w.repeat_prompt or w.trace
+            for w in workloads
         )
     return True
