@@ -224,6 +224,14 @@ class Engine:
         """By route: what the requests to a server that we started must also hold."""
         return {}
 
+    def tool_fields(self, variant: Variant) -> Facts:
+        """Return the further fields of a request that has `tools`.
+
+        With these fields the engine shows the tools to the model, and streams the answer as plain
+        text. Parsing a tool call would hold back tokens, or end the answer early.
+        """
+        return {}
+
     def ready_path(self, variant: Variant) -> str:
         return "/health"
 

@@ -146,6 +146,10 @@ class LlamaCpp(GgufEngine):
         flags["--spec-draft-n-max"] = speculation.tokens
         return flags | ({"--spec-draft-model": places.draft} if places.draft else {})
 
+    def tool_fields(self, variant: Variant) -> Facts:
+        """Under `none` the tools stay in the prompt, and no grammar steers the answer."""
+        return {"tool_choice": "none"}
+
     def expected(self, variant: Variant) -> Facts:
         facts = super().expected(variant)
         if number := last_match(r"^server.*-b(\d+)$", str(variant.version)):

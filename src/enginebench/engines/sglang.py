@@ -113,6 +113,10 @@ class Sglang(GpuEngine):
         # /health generates a token and takes a second, which would count as start-up.
         return "/ready" if at_least(variant.version, _FIRST_WITH_READY) else "/health"
 
+    def tool_fields(self, variant: Variant) -> Facts:
+        """SGLang would drop the tools from the prompt under `tool_choice: none`."""
+        return {}
+
     def flush_path(self, variant: Variant) -> str | None:
         speculation = variant.settings.speculation
         return "/flush_cache" if speculation and speculation.method == "ngram" else None

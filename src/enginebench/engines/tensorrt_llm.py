@@ -143,6 +143,10 @@ class TensorrtLlm(GpuEngine):
         apart = {"disable_overlap_scheduler": True} if kind in ("NGram", "DraftTarget") else {}
         return {"speculative_config": config} | apart
 
+    def tool_fields(self, variant: Variant) -> Facts:
+        """TensorRT-LLM gives the tools to the template whatever the choice is."""
+        return {"tool_choice": "none"}
+
     def expected(self, variant: Variant) -> Facts:
         overridden = variant.options.get("kv_cache_config") or {}
         keys = {"enable_block_reuse": "prefix_cache", "max_tokens": "kv_cache_tokens"}

@@ -147,6 +147,10 @@ class Vllm(GpuEngine):
             env |= {"VLLM_HOST_IP": "127.0.0.1", "GLOO_SOCKET_IFNAME": "lo"}
         return Launch(command, env)
 
+    def tool_fields(self, variant: Variant) -> Facts:
+        """With no parser, vLLM refuses `auto`. Under `none` the tools stay in the prompt."""
+        return {"tool_choice": "none"}
+
     def read_back(self, live: Live) -> Facts:
         endpoint, log = live.endpoint, live.log
         config = last_match(r"LLM engine \(v.*?\) with config: (.*)", log) or ""
