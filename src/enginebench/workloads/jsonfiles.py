@@ -26,24 +26,35 @@ def looks_like_json(path: Path) -> bool:
     return first.lstrip().startswith(("{", "["))
 
 
-def json_objects(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
-    for line, entry in json_entries(path):
+def json_objects(path: Path, *, must_close: bool = False) -> Iterator[tuple[int, dict[str, Any]]]:
+    for line, entry in json_entries(path, must_close=must_close):
         if not isinstance(entry, dict):
             raise InputError(f"{path}:{line}: each entry must be a JSON object, in braces.")
         yield line, entry
 
 
-def json_entries(path: Path) -> Iterator[tuple[int, Any]]:
+def json_entries(path: Path, *, must_close: bool = False) -> Iterator[tuple[int, Any]]:
+    """With `must_close`, an array that lacks its `]` is refused as a file that was cut short."""
     lines = numbered_lines(path)
     for line, text in lines:
         try:
-            values = json.loads(f"[{_LAST_COMMA.sub('', text).strip().strip(',')}]")
+            values = _values(text)
         except (ValueError, RecursionError):
-            yield from _Stream(path, itertools.chain([(line, text)], lines)).entries()
+            yield from _Stream(path, itertools.chain([(line, text)], lines)).entries(must_close)
             continue
         for value in values:
             for entry in value if isinstance(value, list) else [value]:
                 yield line, entry
+
+
+def _values(text: str) -> list[Any]:
+    """Return the values on one line. Raises ValueError if an entry goes on in the next line."""
+    if len(text) == MAX_LINE and not text.endswith("\n"):
+        raise ValueError("the line goes on")
+    text = text.strip()
+    if text.endswith("]"):
+        text = _LAST_COMMA.sub("", text)
+    return json.loads(f"[{text.strip(',')}]")
 
 
 def _strict(text: str) -> str:
@@ -77,13 +88,14 @@ class _Stream:
         if self._text.rstrip(_BETWEEN_ENTRIES).endswith("}"):
             self._text = ""
 
-    def entries(self) -> Iterator[tuple[int, Any]]:
+    def entries(self, must_close: bool) -> Iterator[tuple[int, Any]]:
         source = ijson.from_iter(self._pieces())
-        builder, start, depth = ijson.ObjectBuilder(), 0, 0
+        builder, start, depth, open_arrays = ijson.ObjectBuilder(), 0, 0, 0
         try:
             for event, value in ijson.basic_parse(source, multiple_values=True):
                 if not depth:
                     if event.endswith("_array"):
+                        open_arrays += 1 if event == "start_array" else -1
                         continue
                     builder, start, self._entry_size = ijson.ObjectBuilder(), self._line, 0
                 builder.event(event, float(value) if isinstance(value, Decimal) else value)
@@ -91,9 +103,22 @@ class _Stream:
                 if not depth:
                     yield start, builder.value
         except (ijson.JSONError, ValueError) as error:
+            # The lines after the first quote the file. ijson gives bytes if it cut a character.
+            reason = re.split(r"\n|\\n", str(error))[0].removeprefix("b'").rstrip(".")
+            is_cut = "premature EOF" in reason
+            if is_cut and depth:
+                raise InputError(
+                    f"{self._path}:{start}: the entry that starts here is not valid JSON, as the "
+                    f"file is cut short in line {self._line}. Copy the file again, or remove "
+                    "this entry."
+                ) from None
+            if is_cut and open_arrays and must_close:
+                raise InputError(
+                    f"{self._path}:{self._line}: the file is cut short, as its array has no "
+                    "closing `]`. Copy the file again, or add the bracket."
+                ) from None
             # No entry is lost to a comma after the last one, or to a missing `]`.
             if depth or self._text.strip(_BETWEEN_ENTRIES):
-                reason = str(error).partition("\n")[0].rstrip(".")
                 raise InputError(
                     f"{self._path}:{start if depth else self._line}: the entry that starts here "
                     f"is not valid JSON ({reason}, line {self._line}). Correct or remove it."

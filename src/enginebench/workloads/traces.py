@@ -1,7 +1,9 @@
-"""Streams the Mooncake, BurstGPT and Azure traces."""
+"""Streams the Mooncake, Bailian, BurstGPT and Azure traces."""
 
 import itertools
+import math
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,6 +16,8 @@ from enginebench.workloads.numbers import decimal_mark, parse_count, parse_numbe
 
 BLOCK_TOKENS = 512
 """What one of Mooncake's hash ids stands for."""
+_BAILIAN_BLOCK_TOKENS = 16
+_ROWS_THAT_SHOW_THE_LAYOUT = 100
 
 
 class Arrival(NamedTuple):
@@ -21,6 +25,8 @@ class Arrival(NamedTuple):
     input_tokens: int
     output_tokens: int
     blocks: tuple[int, ...] = ()
+    block_tokens: int = BLOCK_TOKENS
+    """How many tokens each id in `blocks` stands for."""
 
 
 def _tokens(row: dict[str, Any], key: str) -> int:
@@ -37,12 +43,60 @@ def _number(row: dict[str, Any]) -> float:
         raise ValueError(f'timestamp is "{text}". It must be a number.') from None
 
 
-def _mooncake(row: dict[str, Any]) -> Arrival:
+def is_bailian(row: dict[str, Any]) -> bool:
+    """Bailian's rows have Mooncake's keys too, but count in seconds and in blocks of 16 tokens."""
+    return "chat_id" in row and "parent_chat_id" in row
+
+
+def block_ids(row: dict[str, Any], input_tokens: int, block_tokens: int) -> tuple[int, ...]:
+    """Return a request's ids. Raises ValueError if there are more than its prompt has blocks."""
     blocks = row.get("hash_ids") or []
-    if not isinstance(blocks, list) or not all(isinstance(block, int) for block in blocks):
+    if not isinstance(blocks, list) or not set(map(type, blocks)) <= {int}:
         raise ValueError("hash_ids must be a list of whole numbers.")
+    if len(blocks) > math.ceil(input_tokens / block_tokens):
+        raise _misfit(len(blocks), input_tokens, block_tokens)
+    return tuple(blocks)
+
+
+def blocks_of(
+    row: dict[str, Any], input_tokens: int, stated_tokens: int | None
+) -> tuple[tuple[int, ...], int]:
+    """Return the ids of a Mooncake or Bailian row, and how many tokens each stands for.
+
+    `stated_tokens` is the row's `block_size`. Only with it may the ids cover less than the prompt.
+    """
+    block_tokens = stated_tokens or (_BAILIAN_BLOCK_TOKENS if is_bailian(row) else BLOCK_TOKENS)
+    blocks = block_ids(row, input_tokens, block_tokens)
+    if blocks and not stated_tokens and len(blocks) < input_tokens // block_tokens:
+        raise _misfit(len(blocks), input_tokens, block_tokens)
+    return blocks, block_tokens
+
+
+def _misfit(ids: int, input_tokens: int, block_tokens: int) -> ValueError:
+    return ValueError(
+        f"{ids:,} hash_ids do not fit a prompt of {input_tokens:,} tokens in blocks of "
+        f"{block_tokens}. Give the tokens that one id stands for as `block_size`, beside the ids."
+    )
+
+
+def _mooncake(row: dict[str, Any]) -> Arrival:
+    time_s = _number(row) if is_bailian(row) else _number(row) / 1000
     lengths = _tokens(row, "input_length"), _tokens(row, "output_length")
-    return Arrival(_number(row) / 1000, *lengths, tuple(blocks))
+    if not all(lengths):
+        return Arrival(time_s, *lengths)
+    stated_tokens = _tokens(row, "block_size") if row.get("block_size") else None
+    return Arrival(time_s, *lengths, *blocks_of(row, lengths[0], stated_tokens))
+
+
+def is_read_otherwise(path: Path) -> bool:
+    """Return whether earlier releases misread this trace, by taking it for Mooncake's."""
+    with suppress(InputError):  # the checks before a run report it
+        rows = json_objects(path) if looks_like_json(path) else iter(())
+        return any(
+            is_bailian(row) or (row.get("block_size") or BLOCK_TOKENS) != BLOCK_TOKENS
+            for _, row in itertools.islice(rows, _ROWS_THAT_SHOW_THE_LAYOUT)
+        )
+    return False
 
 
 def _burstgpt(row: dict[str, Any]) -> Arrival:
