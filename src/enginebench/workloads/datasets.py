@@ -15,6 +15,8 @@ from enginebench.workloads.expected import Key, key_of, settled, texts_of
 from enginebench.workloads.jsonfiles import json_entries, looks_like_json
 from enginebench.workloads.messages import plain_messages, sendable, text_of
 from enginebench.workloads.numbers import parse_count
+from enginebench.workloads.sessions.entries import Part
+from enginebench.workloads.sessions.gateways import is_langfuse, langfuse
 
 MAX_PROMPTS = 20_000
 """Only this many, from the top of a file, are used."""
@@ -62,6 +64,8 @@ class DatasetEntry(NamedTuple):
     """Whether the prompt has choices that releases up to reader 2 left out or sent otherwise."""
     has_new_key: bool = False
     """Whether the right answer comes from another key than `expected`, which was not read then."""
+    is_from_langfuse: bool = False
+    """Whether the entry is Langfuse's, whose JSON those releases sent as the question."""
 
 
 def read_prompts(path: Path, *, need_lengths: bool) -> list[Prompt]:
@@ -91,6 +95,8 @@ def corrections(path: Path, asked: int | None = None) -> list[str]:
     except InputError:  # the checks before a run report it
         return []
     changed = ["choices"] if any(entry.has_new_text for entry in entries) else []
+    if any(entry.is_from_langfuse for entry in entries):
+        changed.append("langfuse")
     if asked and any(entry.has_new_key for entry in entries):
         changed.append("answers")
     return changed
@@ -134,6 +140,8 @@ def _row(value: Any) -> dict[str, Any]:
 
 def _entry(value: Any) -> DatasetEntry | None:
     row = _row(value)
+    if is_langfuse(row):
+        return _generation(row)
     if not (prompt := _prompt(row)):
         return None
     choices, has_new_text = choices_of(row), False
@@ -148,6 +156,17 @@ def _entry(value: Any) -> DatasetEntry | None:
     return DatasetEntry(
         prompt, key, has_new_text, key != Key() and not texts_of(row.get("expected"))
     )
+
+
+def _generation(row: dict[str, Any]) -> DatasetEntry | None:
+    """Return the request of a Langfuse generation. Its other observations hold no prompt."""
+    part = next(langfuse(row))
+    if not isinstance(part, Part):
+        return None
+    (call,) = part.calls
+    reply = None if call.output_tokens else call.answer
+    prompt = Prompt(plain_messages(call.messages), call.output_tokens, reply)
+    return DatasetEntry(prompt, Key(), is_from_langfuse=True)
 
 
 def _was_sent_with_choices(row: dict[str, Any]) -> bool:
