@@ -11,7 +11,6 @@ import numpy as np
 import pandas as pd
 import plotnine as p9
 import polars as pl
-from mizani.breaks import breaks_extended
 from PIL import Image, ImageDraw
 from plotnine.exceptions import PlotnineWarning
 
@@ -21,7 +20,7 @@ from enginebench.analyse.summary import Summary
 from enginebench.analyse.wording import number
 from enginebench.report.choice_plots import ChoicePlots
 from enginebench.report.outputs import EMPTY_SVG, MOST_PICTURE_BYTES, NOTHING_TO_SHOW, PLOTS
-from enginebench.report.style import WIDTH_IN, Style, use_plain_text, with_direction
+from enginebench.report.style import WIDTH_IN, Style, few_breaks, use_plain_text, with_direction
 from enginebench.report.traffic_plots import TrafficPlots
 from enginebench.results.folder import ResultsFolder
 
@@ -33,10 +32,6 @@ _MOST_POINTS = 3000
 _ROW_LABEL_COLUMNS = 30
 _DPI = 130
 _T = TypeVar("_T")
-
-
-def _few_breaks(limits: tuple[float, float]) -> list[float]:
-    return list(breaks_extended(4)(limits))
 
 
 def _first(items: Iterable[_T], most: int, noun: str) -> tuple[list[_T], str]:
@@ -157,7 +152,7 @@ class Plots:
                 p9.aes(ymin="low", ymax="high", fill="variant"), position=dodge, size=0.6
             )
             + p9.scale_x_discrete(limits=list(reversed(frame["row"].cat.categories)))
-            + p9.scale_y_continuous(breaks=_few_breaks)
+            + p9.scale_y_continuous(breaks=few_breaks)
             + p9.coord_flip()
             + p9.facet_wrap("panel", scales="free_x", ncol=min(frame["panel"].nunique(), 3))
             + p9.labs(x="", y=f"Change{against} (%)")
@@ -280,7 +275,7 @@ class Plots:
             self.style.plot(frame, height, self._caption(rows, limit), x="ms", y="share")
             + p9.geom_path(p9.aes(linetype="variant"), size=0.8)
             + p9.expand_limits(x=0)
-            + p9.scale_x_continuous(breaks=_few_breaks)
+            + p9.scale_x_continuous(breaks=few_breaks)
             + p9.facet_wrap("panel", scales="free_x", ncol=3)
             + p9.labs(x="Latency (ms)", y="Requests at or under (%)")
         )

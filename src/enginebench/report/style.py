@@ -11,6 +11,7 @@ import plotnine as p9
 from matplotlib import font_manager
 from matplotlib.figure import Figure
 from matplotlib.text import Text
+from mizani.breaks import breaks_extended
 
 from enginebench.analyse.metrics import METRICS
 from enginebench.analyse.wording import listed
@@ -113,6 +114,10 @@ class Style:
             engine.execute(figure)
         figure.set_layout_engine(None)
         return figure
+
+
+def few_breaks(limits: tuple[float, float]) -> list[float]:
+    return list(breaks_extended(4)(limits))
 
 
 def with_direction(name: str, words: str = "") -> str:

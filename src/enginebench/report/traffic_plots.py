@@ -3,11 +3,10 @@
 from typing import Any
 
 import plotnine as p9
-from mizani.breaks import breaks_extended
 from mizani.labels import label_comma
 
 from enginebench.analyse.summary import Summary
-from enginebench.report.style import Style
+from enginebench.report.style import Style, few_breaks
 
 _MOST_PANELS = 8
 _TITLE_COLUMNS = 40
@@ -53,7 +52,7 @@ class TrafficPlots:
                 p9.aes(shape="variant"), first, size=2.5, fill="white", show_legend=later.empty
             )
             + p9.expand_limits(x=0, y=0)
-            + p9.scale_x_continuous(breaks=breaks_extended(4), labels=label_comma())
+            + p9.scale_x_continuous(breaks=few_breaks, labels=label_comma())
             + p9.scale_y_continuous(labels=lambda ticks: [f"{tick:,g}" for tick in ticks])
             + p9.facet_wrap("panel", scales="free", ncol=min(len(shown), 2))
             + p9.labs(x="Depth of the context (tokens)", y="Median TTFT (ms)")
