@@ -102,7 +102,13 @@ class ClockServer:
             seconds, nanoseconds = struct.unpack("qq", stamp[0][2])
             arrived -= (time.time_ns() - seconds * 10**9 - nanoseconds) / 1e9
         if b"/v1/completions" in head:
-            self._begin(connection, json.loads(body), arrived)
+            request = json.loads(body)
+            prompt = request["prompt"]
+            words = len(re.findall(r"\w+|\S", prompt)) if isinstance(prompt, str) else len(prompt)
+            self._begin(connection, words, request["max_tokens"], arrived)
+        elif b"/v1/chat/completions" in head:  # parsing a long history would hold up the clock
+            tokens = re.findall(rb'"max_tokens": ?(\d+)', body[-300:])[-1]
+            self._begin(connection, body.count(b" ") + 1, int(tokens), arrived)
         else:
             self._answer(connection, head)
 
@@ -117,9 +123,7 @@ class ClockServer:
         )
         connection.setblocking(False)
 
-    def _begin(self, connection: socket.socket, request: dict, arrived: float) -> None:
-        prompt, tokens = request["prompt"], request["max_tokens"]
-        words = len(re.findall(r"\w+|\S", prompt)) if isinstance(prompt, str) else len(prompt)
+    def _begin(self, connection: socket.socket, words: int, tokens: int, arrived: float) -> None:
         # Real first tokens do not all come at once.
         due = arrived + self._first_s * self._random.uniform(0.5, 1.5)
         answer = Answer(self._random.getrandbits(64), words, tokens)

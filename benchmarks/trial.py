@@ -43,7 +43,7 @@ class TrialFailed(Exception):
 
 
 @contextmanager
-def _server(first_ms: float, interval_ms: float) -> Iterator[str]:
+def clock_server(first_ms: float, interval_ms: float) -> Iterator[str]:
     port = free_port()
     command = [
         sys.executable,
@@ -97,7 +97,7 @@ def run_trial(
     first_core, *others = sorted(os.sched_getaffinity(0))
     with (
         pinned_to((first_core,)),
-        _server(first_ms, interval_ms) as url,
+        clock_server(first_ms, interval_ms) as url,
         tempfile.TemporaryDirectory() as folder,
     ):
         job = Job(url, tokenizer, *load, Path(folder))

@@ -6,6 +6,7 @@ import gc
 import sys
 import uuid
 from contextlib import suppress
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -20,10 +21,12 @@ from enginebench.printable import plain
 from enginebench.redaction import Redactor, secrets_in
 from enginebench.report.tables import Table, exit_status, number
 from enginebench.report.terminal import show_checks, show_table
+from enginebench.report.traffic import traffic_lines
 from enginebench.study.paths import url_problem
 from enginebench.study.workload import MAX_DURATION_S, MAX_REQUESTS, cells_of
 from enginebench.variables import expand, variable
 from enginebench.workloads.datasets import read_prompts
+from enginebench.workloads.recording import check_replay
 from enginebench.workloads.text import Tokenizer, Writer, other_tokenizer_file
 from enginebench.workloads.traces import check_trace
 
@@ -44,11 +47,15 @@ def main(arguments: argparse.Namespace) -> int:
         check_trace(workload)
     if workload.prompts:
         read_prompts(Path(workload.prompts), need_lengths=not workload.output_tokens)
+    log = check_replay(workload) if workload.sessions else None
     endpoint = _endpoint(arguments)
     limit = _limit(arguments, endpoint)
     endpoint.address()
     endpoint.model = endpoint.model_to_ask_for(arguments.model)
     tokenizer, tokenizer_notes = _tokenizer(arguments)
+    description = log.describe(tokenizer.count if tokenizer else None) if log else None
+    if description:
+        _say(plain(description.sentence))
     writer = Writer(tokenizer, arguments.seed)
     redact = Redactor(secrets_in([endpoint.headers, arguments.url, workload.body]))
     result, tables = measure_once(
@@ -63,6 +70,9 @@ def main(arguments: argparse.Namespace) -> int:
         say=_say,
     )
     result["notes"] += tokenizer_notes
+    if description:
+        result["sessions"] = asdict(description)
+        result["notes"] += description.notes
     if endpoint.model != arguments.model:
         listed = plain(endpoint.model)
         result["notes"].append(f'The server lists only "{listed}", so that was measured.')
@@ -163,6 +173,8 @@ def _show(result: dict[str, Any]) -> None:
     names = {"ttft_ms": "TTFT", "tpot_ms": "TPOT", "itl_ms": "ITL", "e2e_ms": "E2E"}
     rows = [[name, *result[key].values()] for key, name in names.items()]
     show_table(Table("", ["ms", "mean", "p50", "p90", "p99"], rows))
+    for line in traffic_lines(result):
+        print(line)
     shares = [f"{phase} {share:.0f}%" for phase, share in result["roofline_pct"].items() if share]
     if shares:
         print(f"Of the roofline: {', '.join(shares)}.")

@@ -1,6 +1,7 @@
 """Runs one round of load in this process."""
 
 import gc
+import heapq
 import itertools
 import pickle
 import tempfile
@@ -17,9 +18,11 @@ from enginebench.client.conversation import next_turn
 from enginebench.client.encoder import Encoder
 from enginebench.client.endpoint import tls_context
 from enginebench.client.exchange import Exchange
+from enginebench.client.failures import Kind
 from enginebench.client.outcomes import Outcomes
 from enginebench.client.pool import Pool
 from enginebench.client.request import Outcome, Request
+from enginebench.client.script import Prepared, Script, StoredTurns
 from enginebench.client.tokens import CountTokens
 from enginebench.client.window import Tally, Window
 
@@ -27,6 +30,12 @@ _MAX_PREPARED_BYTES = 1 << 30
 _PARSE_SLICE_S = 0.0002
 _LONGEST_WAIT_S = 2.0
 _POLL_RESOLUTION_S = 0.0012
+_SEND_SLICE_S = 0.001
+"""A burst is sent in slices of this length, so that the first answers are not kept waiting."""
+_SERVER_IS_STUCK = (Kind.TIMED_OUT, Kind.ENDLESS, Kind.UNREACHABLE)
+
+_Entry = tuple[Request, bytes, Iterable[Prepared] | None]
+"""A request, its bytes, and the later turns where it begins a recorded conversation."""
 
 
 @dataclass(frozen=True)
@@ -42,6 +51,8 @@ class Load:
     """An answer that the model ends before any text has not failed."""
     window: Window | None = None
     """Where the load is unbroken: the part that counts, after which the load stops."""
+    think_time_s: float = 0
+    """The pause before each later turn of a generated conversation."""
 
 
 @dataclass
@@ -76,14 +87,17 @@ class Driver:
         self._tally = tally or (Tally(load.window) if load.window else None)
         self._round = Round(counted=self._tally.counted if self._tally else set())
         self._in_flight = 0
+        self._pausing: list[tuple[float, int, Request, bytes]] = []
+        """A heap of the later turns that are not sent yet, by when they are due."""
+        self._scripts: dict[int, Script] = {}
         self._origin = 0.0
 
     def run(self, requests: Iterable[Request], start: Callable[[], float] = perf_counter) -> Round:
         """`start` is called when all is prepared, and returns the round's time zero."""
         collecting = gc.isenabled()
-        with tempfile.TemporaryFile() as spool:
+        with tempfile.TemporaryFile() as spool, tempfile.TemporaryFile() as turns_spool:
             try:
-                self._queue = self._prepare(iter(requests), spool)
+                self._queue = self._prepare(iter(requests), spool, turns_spool)
                 self._next = next(self._queue, None)
                 self._pool.open_ahead(self._load.connections, min(self._load.timeout_s, 10))
                 gc.disable()
@@ -100,27 +114,36 @@ class Driver:
         return self._round
 
     def _prepare(
-        self, requests: Iterator[Request], spool: IO[bytes]
-    ) -> Iterator[tuple[Request, bytes]]:
+        self, requests: Iterator[Request], spool: IO[bytes], turns_spool: IO[bytes]
+    ) -> Iterator[_Entry]:
         """Bodies wait in a file, so that a long round needs no more memory than a short one."""
-        encoded = (
-            (r if r.later_turns else r._replace(prompt=""), self._encode(r)) for r in requests
-        )
+        entries = map(self._entry, requests)
         count = 0
-        for entry in itertools.islice(encoded, self._load.prepared):
-            pickle.dump(entry, spool)
+        for request, payload, later in itertools.islice(entries, self._load.prepared):
+            stored = None if later is None else StoredTurns.write(payload, later, turns_spool)
+            pickle.dump((request, payload, stored), spool)
             count += 1
-            if spool.tell() > _MAX_PREPARED_BYTES:
+            if spool.tell() + turns_spool.tell() > _MAX_PREPARED_BYTES:
                 break
         spool.seek(0)
-        return itertools.chain((pickle.load(spool) for _ in range(count)), encoded)
+        return itertools.chain((pickle.load(spool) for _ in range(count)), entries)
+
+    def _entry(self, request: Request) -> _Entry:
+        later = request.recorded_turns
+        return *self._encoded(request), None if later is None else map(self._encoded, later)
+
+    def _encoded(self, request: Request) -> Prepared:
+        payload = self._encode(request)
+        if request.later_turns:  # the next turn is written from this one's prompt
+            return request, payload
+        return request._replace(prompt="", tools=None, recorded_turns=None), payload
 
     def _loop(self) -> None:
         pool, expiry_s = self._pool, min(self._load.timeout_s / 10, _LONGEST_WAIT_S)
         next_expiry = perf_counter() + expiry_s
         while True:
             timeout_s = self._dispatch()
-            if not (self._in_flight or self._next):
+            if not (self._in_flight or self._next or self._pausing):
                 break
             if pool.unparsed or self._unreported:
                 timeout_s -= self._parse_a_little()
@@ -138,51 +161,85 @@ class Driver:
         while self._ended:
             self._in_flight -= 1
             exchange = self._ended.popleft()
-            if not exchange.request.later_turns:
+            number = exchange.request.number
+            if not (exchange.request.later_turns or number in self._scripts):
                 self._unreported.append(exchange)
-            elif self._continue_conversation(exchange):
+            elif self._queue_next_turn(exchange):
                 continue
             if self._tally:
-                self._tally.ended(exchange.request.number)
-        # A burst is sent in slices, so that the first answers are not kept waiting.
-        give_way = perf_counter() + 0.001
+                self._tally.ended(number)
+        wait_s = self._send_later_turns() if self._pausing else _LONGEST_WAIT_S
+        wait_s = min(wait_s, self._send_new_requests())
+        if not (self._next or self._pausing):
+            self._pool.close_idle()
+        if self._ended or wait_s <= 0:
+            return 0
+        if wait_s > _POLL_RESOLUTION_S:
+            return wait_s - _POLL_RESOLUTION_S
+        time.sleep(min(wait_s, 0.0002))  # polling rounds up to a millisecond; sleeping does not
+        return 0
+
+    def _send_new_requests(self) -> float:
+        """Return the time until the next one is due."""
+        give_way = perf_counter() + _SEND_SLICE_S
         while self._next:
-            request, payload = self._next
+            request, payload, later = self._next
             elapsed_s = (now := perf_counter()) - self._origin
             due_s = request.due_s
+            users = self._in_flight + len(self._pausing)
             if (elapsed_s if due_s is None else due_s) >= (self._load.duration_s or float("inf")):
                 self._next = None
-            elif due_s is None and self._in_flight >= self._load.connections:
-                return 0 if self._ended else _LONGEST_WAIT_S
+            elif due_s is None and users >= self._load.connections:
+                break
             elif due_s is not None and due_s > elapsed_s:
-                return self._time_until(due_s - elapsed_s)
+                return due_s - elapsed_s
             elif now > give_way:
                 return 0
             elif self._tally and not self._tally.admits(request.number, elapsed_s):
                 self._next = None
+                return 0  # the turns that are pausing need not be waited for
             else:
                 self._send(request, payload, None if due_s is None else self._origin + due_s)
+                if later is not None:
+                    self._scripts[request.number] = Script(later)
                 self._next = next(self._queue, None)
-        self._pool.close_idle()
-        return 0 if self._ended else _LONGEST_WAIT_S
+        return _LONGEST_WAIT_S
 
-    def _time_until(self, wait_s: float) -> float:
-        if wait_s > _POLL_RESOLUTION_S and not self._ended:
-            return wait_s - _POLL_RESOLUTION_S
-        time.sleep(min(wait_s, 0.0002))  # polling rounds up to a millisecond; sleeping does not
-        return 0
+    def _send_later_turns(self) -> float:
+        """Return the time until the next one is due."""
+        if self._tally and self._tally.is_over:
+            self._pausing.clear()
+            self._next = None
+        give_way = perf_counter() + _SEND_SLICE_S
+        while self._pausing:
+            now = perf_counter()
+            if self._pausing[0][0] > now or now > give_way:
+                return self._pausing[0][0] - now
+            _, _, request, payload = heapq.heappop(self._pausing)
+            self._send(request, payload, None)
+        return _LONGEST_WAIT_S
 
     def _send(self, request: Request, payload: bytes, due: float | None) -> None:
         self._in_flight += 1
         self._pool.send(Exchange(request, payload, perf_counter(), due))
 
-    def _continue_conversation(self, exchange: Exchange) -> bool:
-        """Send the next turn, and return whether there was one."""
+    def _queue_next_turn(self, exchange: Exchange) -> bool:
+        """Report a conversation's turn and queue the next one. Return whether there is one."""
         outcome, request = self._report(exchange), exchange.request
-        if outcome.error or (self._tally and self._tally.is_over):
+        following = None
+        if script := self._scripts.get(request.number):
+            # A recorded history needs no answer, so it goes on after most failures.
+            following = None if outcome.error_kind in _SERVER_IS_STUCK else script.after(outcome)
+        elif not outcome.error:
+            turn = next_turn(request, outcome, exchange.answer.stream)
+            following = self._encoded(turn._replace(pause_s=self._load.think_time_s))
+        if not following:
+            self._scripts.pop(request.number, None)
             return False
-        following = next_turn(request, outcome, exchange.answer.stream)
-        self._send(following, self._encode(following), None)
+        turn, payload = following
+        pause_s = max(turn.pause_s or 0, exchange.sent + turn.spacing_s - exchange.ended, 0)
+        entry = exchange.ended + pause_s, turn.number, turn._replace(pause_s=pause_s), payload
+        heapq.heappush(self._pausing, entry)
         return True
 
     def _parse_a_little(self) -> float:

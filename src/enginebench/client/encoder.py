@@ -31,7 +31,9 @@ class Encoder:
         route: str,
         extra_body: dict[str, Any],
         changes: frozenset[Change] = frozenset(),
+        tool_fields: dict[str, Any] | None = None,
     ) -> None:
+        """`tool_fields` are further body fields for the requests that have tools."""
         headers = httpx.Headers(
             {
                 "Content-Type": "application/json",
@@ -46,7 +48,7 @@ class Encoder:
         lines = [b"POST %b HTTP/1.1" % template.url.raw_path]
         lines += [b"%b: %b" % header for header in template.headers.raw]
         self._head = b"\r\n".join(lines)
-        self._body_of = body_of(endpoint, route, changes, extra_body)
+        self._body_of = body_of(endpoint, route, changes, extra_body, tool_fields)
 
     def __call__(self, request: Request) -> bytes:
         content = orjson.dumps(self._body_of(request))
@@ -59,19 +61,30 @@ def api_url(endpoint: Endpoint, route: str, changes: frozenset[Change]) -> httpx
 
 
 def body_of(
-    endpoint: Endpoint, route: str, changes: frozenset[Change], extra_body: dict[str, Any]
+    endpoint: Endpoint,
+    route: str,
+    changes: frozenset[Change],
+    extra_body: dict[str, Any],
+    tool_fields: dict[str, Any] | None = None,
 ) -> Callable[[Request], dict[str, Any]]:
     """It can be sent to a worker process."""
     limit = "max_completion_tokens" if Change.COMPLETION_TOKENS in changes else "max_tokens"
     fields = _usual_fields(changes) | endpoint.own_fields.get(route, {}) | extra_body
-    return partial(_body, endpoint.model, route, limit, fields)
+    return partial(_body, endpoint.model, route, limit, fields, tool_fields or {})
 
 
 def _body(
-    model: str, route: str, limit: str, fields: dict[str, Any], request: Request
+    model: str,
+    route: str,
+    limit: str,
+    fields: dict[str, Any],
+    tool_fields: dict[str, Any],
+    request: Request,
 ) -> dict[str, Any]:
     prompt = request.prompt
     body: dict[str, Any] = {"model": model}
+    if request.tools:  # before the messages, so that the turns of a conversation begin alike
+        body |= {"tools": request.tools} | tool_fields
     if route == "chat":
         is_text = isinstance(prompt, str)
         body["messages"] = [{"role": "user", "content": prompt}] if is_text else prompt

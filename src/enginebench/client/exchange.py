@@ -9,6 +9,7 @@ from enginebench.client.events import count_in, error_message
 from enginebench.client.failures import Failure, Kind
 from enginebench.client.framing import FramingError
 from enginebench.client.likeness import ends_in_a_loop, hash_of, is_random_id
+from enginebench.client.quotes import without_request
 from enginebench.client.request import Outcome, Request
 from enginebench.client.tokens import (
     FEW_TOKENS,
@@ -71,6 +72,7 @@ class Exchange:
             least_input_tokens=request.least_input_tokens,
             is_resent=self.is_resent,
             prompt_hash=request.prompt_hash,
+            pause_s=request.pause_s,
         )
         if failure := self._failure(may_be_empty):
             outcome.error_kind, outcome.error = failure.kind.value, failure.message
@@ -109,23 +111,27 @@ class Exchange:
     def _failure(self, may_be_empty: bool) -> Failure | None:
         stream, status = self.answer.stream, self.answer.response.status
         if status > 200:
-            words = stream.error or error_message(stream.stray)
+            words = self._unquoted(stream.error or error_message(stream.stray))
             return Failure(Kind.of_status(status), f"HTTP {status}: {words}".rstrip(": "))
         if self.failure and not stream.done and not stream.error:
             return self.failure
         if stream.error:
-            return Failure(Kind.SERVER_ERROR, stream.error)
+            return Failure(Kind.SERVER_ERROR, self._unquoted(stream.error))
         if stream.finish_reason in FAILED_REASONS:
             words = f'the server gave up on the answer, with finish_reason "{stream.finish_reason}"'
             return Failure(Kind.ABORTED, words)
         if not stream.times and not self._is_rightly_blank(may_be_empty):
             if stream.stray:
-                words = error_message(stream.stray)[:200]
+                words = self._unquoted(error_message(stream.stray)[:200])
                 return Failure(Kind.MALFORMED, f"the answer is not an event stream: {words}")
             return Failure(Kind.EMPTY, "the stream ended without any generated text")
         if not (stream.done or stream.finish_reason):
             return Failure(Kind.DROPPED, f"the stream broke off after {len(stream.times)} chunks")
         return None
+
+    def _unquoted(self, words: str) -> str:
+        """Return the server's words without what they quote of a prompt from the user's file."""
+        return words if self.request.prompt_hash is None else without_request(words, self.payload)
 
     def _is_rightly_blank(self, may_be_empty: bool) -> bool:
         """A token or two may be special ones, or half a character; reasoning may use up all."""

@@ -1,6 +1,7 @@
 """Reduces prompts and answers to the few values that show repeats, so that no text is stored."""
 
 import zlib
+from typing import AnyStr
 
 _LEAST_LOOP_CHARACTERS = 12
 _LEAST_RANDOM_ID_CHARACTERS = 16
@@ -12,6 +13,18 @@ def hash_of(text: str) -> int:
     data = text.encode("utf-8", "surrogatepass")
     # Two checksums take a fraction of a cryptographic hash's time, and the clock is running.
     return (zlib.adler32(data) << 31) ^ zlib.crc32(data)
+
+
+def common_length(first: AnyStr, second: AnyStr) -> int:
+    """Return the length of the start that two texts have in common."""
+    low, high = 0, min(len(first), len(second))
+    while low < high:
+        middle = (low + high + 1) // 2
+        if first[low:middle] == second[low:middle]:
+            low = middle
+        else:
+            high = middle - 1
+    return low
 
 
 def ends_in_a_loop(text: str) -> bool:

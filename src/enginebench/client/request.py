@@ -1,16 +1,29 @@
 """What the client is asked to send, and what it learns from each answer."""
 
 from array import array
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from enginebench.client.failures import Failure, Kind
 
-Messages = list[dict[str, str]]
+Messages = list[dict[str, Any]]
+Tools = list[dict[str, Any]]
 
 
 def text_of(prompt: str | Messages) -> str:
     return prompt if isinstance(prompt, str) else "\n".join(m["content"] for m in prompt)
+
+
+class Overlap(NamedTuple):
+    """How much of an earlier turn's prompt a recorded turn begins with."""
+
+    turn: int
+    share: float
+    """Of that prompt's part after the opening, which other conversations have too."""
+    opening_tokens: int
+    must_grow: bool
+    """The turn adds to the whole of that prompt, so the server must count more tokens."""
 
 
 class Request(NamedTuple):
@@ -30,6 +43,14 @@ class Request(NamedTuple):
     """Where `input_tokens` is not known: about as many as the server must count."""
     prompt_hash: int | None = None
     """Of a prompt from the user's file, without the opening words that we add."""
+    tools: Tools | None = None
+    recorded_turns: Iterable["Request"] | None = None
+    """The later turns of a recorded conversation. They do not depend on the server's answers."""
+    pause_s: float | None = None
+    """In a later turn: how long after the end of the turn before it is due."""
+    spacing_s: float = 0
+    """Where a log has no end times: how long after the start of the turn before it is due."""
+    overlap: Overlap | None = None
 
 
 @dataclass(slots=True)
@@ -76,6 +97,8 @@ class Outcome:
     """The id is too long for another answer to get it by chance."""
     is_looping: bool = False
     """The last quarter of the generated text is a copy of an earlier part."""
+    pause_s: float | None = None
+    """In a later turn: how long after the end of the turn before it was due."""
 
     @property
     def failure(self) -> Failure | None:

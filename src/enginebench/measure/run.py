@@ -33,12 +33,14 @@ class ServerRun(ServerStart):
         session = self._connect(workload)
         self._read_back()
         session.flush_path = self._engine.flush_path(self._variant)
+        if self._variant.engine not in (None, "custom"):
+            session.tool_fields = self._engine.tool_fields(self._variant)
         pids = server.running.pids() if server.running else None
         self._sampler.server_pids = lambda: pids
         host = HostWatch(pids)
         for key, cell in self._spec.cells.items():
             self._measure_cell(session, key, cell)
-        record.other_cores = host.other_cores()
+        record.other_cores, record.tools_in_prompt = host.other_cores(), session.tools_in_prompt
         if self._spec.purpose == "trial":
             return
         self._sampler.enter("probes")

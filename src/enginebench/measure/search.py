@@ -48,8 +48,11 @@ class Capacity:
     """In a search over rate: the most that the server finished when it was never idle."""
 
 
-def find_capacity(cell: Cell, hold: Hold, say: Say) -> Capacity:
-    finder = _Finder(cell, hold, say)
+def find_capacity(
+    cell: Cell, hold: Hold, say: Say, turns: float | None = None, pauses_s: float = 0
+) -> Capacity:
+    """`turns` and `pauses_s` are the means for one conversation."""
+    finder = _Finder(cell, hold, say, turns or cell.workload.turns, pauses_s)
     return finder.over_rate() if finder.search.over == "rate" else finder.over_users()
 
 
@@ -68,10 +71,11 @@ def highest_passing(search: Search, passes: Callable[[int], bool]) -> int | None
 
 
 class _Finder:
-    def __init__(self, cell: Cell, hold: Hold, say: Say) -> None:
+    def __init__(self, cell: Cell, hold: Hold, say: Say, turns: float, pauses_s: float) -> None:
         assert cell.workload.search and cell.workload.slo
         self._cell, self._hold, self._say = cell, hold, say
         self._workload, self._targets = cell.workload, cell.workload.slo
+        self._turns, self._pauses_s = turns, pauses_s
         self.search = cell.workload.search
         self._step = 1 - _STEP_PER_PRECISION * self.search.precision_pct / 100
 
@@ -86,7 +90,7 @@ class _Finder:
         # The saturated load's time to first token is mostly queue, which is no part of the service.
         decoding_ms = _mean(saturated, pl.col("e2e_ms") - pl.col("ttft_ms"))
         service_ms = _mean(lightest, pl.col("ttft_ms")) + decoding_ms
-        service_s = self._workload.turns * service_ms / 1000
+        service_s = self._turns * service_ms / 1000 + self._pauses_s
         if (highest := _FIRST_SHARE * saturated_per_s) < self.search.min:
             self._say(f"{self._cell.name}: the server cannot keep up with the search's min")
             return Capacity(self._cell, saturated, False, saturated_per_s)
@@ -158,7 +162,7 @@ class _Finder:
             cell.concurrency or 0,
             min(math.ceil(rate * max(least_s, workload.duration_s or 0)), MAX_REQUESTS),
         )
-        misses = requests * workload.turns * (100 - targets.attainment_pct) / 100
+        misses = requests * self._turns * (100 - targets.attainment_pct) / 100
         window = Window(ramp, requests, targets=targets, most_misses=math.floor(misses + 1e-9))
         held = self._hold(cell, window)
         met_pct = self._met_pct(held)
@@ -175,7 +179,7 @@ class _Finder:
 
     def _finished_per_s(self, held: Held) -> float:
         """A rate counts conversations, where a workload has several turns."""
-        return held.per_s("window_requests") / self._workload.turns
+        return held.per_s("window_requests") / self._turns
 
 
 def _mean(held: Held, figure: pl.Expr) -> float:

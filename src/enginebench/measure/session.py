@@ -15,7 +15,8 @@ from enginebench.client.driver import Driver, Load, Round
 from enginebench.client.encoder import Change, Encoder
 from enginebench.client.endpoint import Endpoint
 from enginebench.client.failures import Failure, Kind, advice_for
-from enginebench.client.request import Outcome, Request
+from enginebench.client.quotes import without_quotes
+from enginebench.client.request import Outcome, Request, Tools
 from enginebench.client.window import Window
 from enginebench.client.workers import run_round
 from enginebench.disk import digest
@@ -24,20 +25,35 @@ from enginebench.measure.metrics import EngineMetrics
 from enginebench.measure.sampler import Sampler
 from enginebench.measure.search import Capacity, find_capacity
 from enginebench.measure.steady import RAMP, Held, cut_into_rounds
+from enginebench.measure.tools import Fields, ToolUse, probe_tools
+from enginebench.measure.warming import WARMING, Warmer
 from enginebench.printable import plain
 from enginebench.redaction import Redactor
 from enginebench.results.tables import COUNTERS, RawTables, raw_table, requests_table
 from enginebench.runtimes.base import Say
 from enginebench.study.workload import MAX_REQUESTS, Cell, Workload
 from enginebench.workloads.datasets import Prompt, read_prompts
-from enginebench.workloads.rounds import RoundRequests, Scale
+from enginebench.workloads.openings import Opening, openings_of_prompts, sample_of
+from enginebench.workloads.recording import (
+    LONGEST_PAUSE_S,
+    Recording,
+    recording_of,
+    turns_and_pauses_s,
+)
+from enginebench.workloads.replay import Replay
+from enginebench.workloads.rounds import PROBE_TOKENS, RoundRequests, Scale
 from enginebench.workloads.text import Passage, Writer, stable_number
 
-PROBE_TOKENS = 4
 _CALIBRATION_LENGTHS = (8, 40)
 _OPEN_LOOP_CONNECTIONS = 256
 _UNCOUNTED_ROUND = 100_000_007  # request numbers set aside for a round that ends by time
 _SAMPLE_MARGIN_S = 0.3  # a window's energy needs one reading from just before the window
+_COLD_NOTE = "A request to warm the cache failed, so some measured requests may have found it cold."
+_PAUSE_NOTE = (
+    f"Recorded pauses of over {LONGEST_PAUSE_S:g} s were shortened to that. "
+    "Set think_time_s for another pause."
+)
+_NO_CALLS_NOTE = "Tools were sent with `tool_choice: none`, so that no call ends an answer early."
 
 
 class Session:
@@ -55,7 +71,12 @@ class Session:
         self._metrics = sampler.metrics = EngineMetrics(endpoint)
         self.writer = writer
         self._scales: dict[str, Scale] = {}
-        self._prompts: dict[tuple[str, bool], tuple[Prompt, ...]] = {}
+        self._prompts: dict[tuple[str, bool], tuple[tuple[Prompt, ...], tuple[Opening, ...]]] = {}
+        self._replayed: dict[str, tuple[Recording, set[int]]] = {}
+        self._tool_uses: dict[str, ToolUse] = {}
+        self._warmer = Warmer()
+        self._warming_requests: list[pl.DataFrame] = []
+        self._notes: set[str] = set()
         self._sent: dict[str, int] = {}
         self._pace: dict[str, float] = {}
         self._requests: list[pl.DataFrame] = [raw_table("requests")]
@@ -65,15 +86,30 @@ class Session:
         self._is_silent = False
         self.flush_path: str | None = None
         """A route that makes the server forget earlier requests. It is called before each load."""
+        self.tool_fields: Fields | None = None
+        """What this engine needs in a request that has tools. None means to find out by trial."""
 
     @property
     def adaptations(self) -> list[str]:
         """How the requests were changed to suit this server, each as a sentence."""
         made = frozenset().union(*self._changes.values())
-        return [change.value for change in Change if change in made]
+        notes = self._notes | ({_COLD_NOTE} if self._warmer.has_failed else set())
+        return [change.value for change in Change if change in made] + sorted(notes)
+
+    @property
+    def tools_in_prompt(self) -> bool | None:
+        """Whether tools lengthen the server's prompt. None if none were sent, or nothing counts."""
+        seen = [use.in_prompt for use in self._tool_uses.values() if use.in_prompt is not None]
+        return all(seen) if seen else None
+
+    def without_conversations(self, log: str) -> str:
+        """Return the server's log without the lines that quote a replayed conversation."""
+        for recording, positions in self._replayed.values():
+            log = without_quotes(log, recording.texts(positions))
+        return log
 
     def tables(self) -> RawTables:
-        requests = pl.concat(self._requests, rechunk=False)
+        requests = pl.concat([*self._warming_requests, *self._requests], rechunk=False)
         return RawTables(
             requests,
             raw_table("rounds", self._rounds),
@@ -98,9 +134,11 @@ class Session:
         self, workload: Workload, prompt: str, tokens: int = PROBE_TOKENS
     ) -> tuple[Outcome, str]:
         """One request outside any round, on the workload's route."""
+        return self._ask(self._encoder(workload), Request(0, prompt, tokens))
+
+    def _ask(self, encode: Encoder, request: Request) -> tuple[Outcome, str]:
         load = Load(1, 1, timeout_s=self.endpoint.timeout_s, keep_text=True, may_be_empty=True)
-        encode = self._encoder(workload)
-        result = Driver(self._address, encode, load, None).run([Request(0, prompt, tokens)])
+        result = Driver(self._address, encode, load, None).run([request])
         (outcome,) = result.outcomes
         return self._redacted(outcome), result.texts[0]
 
@@ -109,10 +147,29 @@ class Session:
             self.first_request(workload)
         return self._changes[_wording(workload)]
 
-    def _encoder(self, workload: Workload) -> Encoder:
+    def _encoder(self, workload: Workload, tool_fields: Fields | None = None) -> Encoder:
         unforced = {"ignore_eos": None} if workload.stop == "natural" else {}
         changes = self.changes_for(workload)
-        return Encoder(self.endpoint, workload.route, unforced | workload.body, changes)
+        return Encoder(
+            self.endpoint, workload.route, unforced | workload.body, changes, tool_fields
+        )
+
+    def _tool_use(self, workload: Workload) -> ToolUse:
+        if not workload.sessions or self._is_silent or not recording_of(workload).has_tools:
+            return ToolUse(self.tool_fields or {})
+        if workload.body.get("tools", True) is None:
+            return ToolUse({}, in_prompt=False)
+        if (key := _wording(workload)) not in self._tool_uses:
+            prompt = self.fresh_prompt(self.writer, 8)
+
+            def ask(tools: Tools | None, fields: Fields) -> Outcome:
+                request = Request(0, prompt, PROBE_TOKENS, tools=tools)
+                return self._ask(self._encoder(workload, fields), request)[0]
+
+            self._tool_uses[key] = probe_tools(ask, self.tool_fields)
+            if self.tool_fields is None and self._tool_uses[key].fields:
+                self._notes.add(_NO_CALLS_NOTE)
+        return self._tool_uses[key]
 
     def fresh_prompt(self, writer: Writer, tokens: int) -> str:
         self._probes += 1
@@ -160,7 +217,7 @@ class Session:
         start, end = timings.select(pl.col("start_s").min(), pl.col("end_s").max()).row(0)
         self._requests.append(timings)
         self._rounds.append(row | {"started": result.started + start, "window_s": end - start})
-        self._pace[key] = timings.height / max(end - start, 1e-3)
+        self._pace[key] = timings["request"].n_unique() / max(end - start, 1e-3)
         return timings
 
     def hold(
@@ -201,7 +258,7 @@ class Session:
             loads.append((held, *places))
             return held
 
-        found = find_capacity(cell, hold, say)
+        found = find_capacity(cell, hold, say, *turns_and_pauses_s(cell))
         _, table, row, first_sample = next(load for load in loads if load[0] is found.trial)
         self._requests[table] = self._requests[table].with_columns(
             pl.col("phase").replace("search", "measured")
@@ -225,15 +282,18 @@ class Session:
             )
         first = self._sent.get(key, 0)
         self._sent[key] = first + (count or _UNCOUNTED_ROUND)
-        return RoundRequests(
-            workload,
-            scale,
-            f"{self.series} {key}",
-            f"{self._seed} {draw}",
-            first,
-            count,
+        common = workload, scale, f"{self.series} {key}", f"{self._seed} {draw}", first, count
+        if not workload.sessions:
+            prompts, openings = self._own_prompts(workload)
+            return RoundRequests(*common, cell.rate, prompts, openings=openings)
+        recording = recording_of(workload, cell.skipped)
+        return Replay(
+            *common,
             cell.rate,
-            self._own_prompts(workload),
+            openings=recording.openings,
+            recording=recording,
+            starts=recording.starts(workload) if workload.has_recorded_times else (),
+            tools_in_prompt=self._tool_use(workload).in_prompt is not False,
         )
 
     def _send(
@@ -241,15 +301,21 @@ class Session:
     ) -> tuple[Round, pl.DataFrame, dict[str, Any]]:
         """Return what the client saw, its table of requests, and a row for the table of rounds."""
         workload = cell.workload
-        encode = self._encoder(workload)
+        encode = self._encoder(workload, self._tool_use(workload).fields)
         self._flush()
+        if not self._is_silent:
+            requests = self._warmed(requests, load.connections, encode, labels)
         self.sampler.enter(labels["phase"], labels["cell"], labels["round"])
         before = self._metrics.read()
         self.sampler.sample()
         result = run_round(
             self._address,
             encode,
-            replace(load, may_be_empty=workload.stop == "natural"),
+            replace(
+                load,
+                may_be_empty=workload.stop == "natural",
+                think_time_s=workload.think_time_s or 0,
+            ),
             self._tokenizer.count if self._tokenizer else None,
             requests,
             workload.processes,
@@ -260,11 +326,37 @@ class Session:
         counters = {name: after[name] - before.get(name, 0) for name in COUNTERS if name in after}
         row = {"load": cell.rate or cell.concurrency, "template_tokens": requests.scale.overhead}
         timings = requests_table(map(self._redacted, result.outcomes), **labels)
+        if isinstance(requests, Replay):
+            self._note_replayed(requests, timings)
         return result, timings, labels | counters | row | _client_figures(result)
+
+    def _warmed(
+        self, requests: RoundRequests, connections: int, encode: Encoder, labels: dict[str, Any]
+    ) -> RoundRequests:
+        def send(warming: list[Request], width: int) -> list[Outcome]:
+            load = Load(width, len(warming), timeout_s=self.endpoint.timeout_s, may_be_empty=True)
+            result = Driver(self._address, encode, load, None).run(warming)
+            outcomes = list(map(self._redacted, result.outcomes))
+            self._warming_requests.append(requests_table(outcomes, **labels | {"phase": WARMING}))
+            return outcomes
+
+        return self._warmer.warmed(requests, connections, send)
+
+    def _note_replayed(self, replay: Replay, timings: pl.DataFrame) -> None:
+        workload, recording = replay.workload, replay.recording
+        # The openings that warmed the cache are the users' text too, and come from the sample.
+        sampled = {recording.positions[place] for place in sample_of(len(recording.positions))}
+        _, positions = self._replayed.setdefault(str(workload.sessions), (recording, sampled))
+        positions.update(map(replay.position_of, timings["request"].unique()))
+        is_long = recording.longest_pause_s / workload.trace_speed > LONGEST_PAUSE_S
+        is_long = is_long or (timings["pause_s"] == LONGEST_PAUSE_S).any()
+        if is_long and workload.think_time_s is None:
+            self._notes.add(_PAUSE_NOTE)
 
     def _flush(self) -> None:
         if not self.flush_path:
             return
+        self._warmer.forget()
         try:
             # SGLang refuses until it is idle, and waits for that if it is given the time.
             url = self.endpoint.at(self.flush_path).copy_with(params={"timeout": 5})
@@ -280,13 +372,15 @@ class Session:
         outcome.finish_reason = outcome.finish_reason and plain(outcome.finish_reason)
         return outcome
 
-    def _own_prompts(self, workload: Workload) -> tuple[Prompt, ...]:
+    def _own_prompts(self, workload: Workload) -> tuple[tuple[Prompt, ...], tuple[Opening, ...]]:
         if not workload.prompts:
-            return ()
+            return (), ()
         key = (workload.prompts, not workload.output_tokens)
         if key not in self._prompts:
-            self._prompts[key] = tuple(read_prompts(Path(key[0]), need_lengths=key[1]))
-        return self._prompts[key]
+            prompts = tuple(read_prompts(Path(key[0]), need_lengths=key[1]))
+            self._prompts[key] = prompts, openings_of_prompts(prompts)
+        prompts, openings = self._prompts[key]
+        return prompts, () if workload.repeat_prompt else openings
 
     def _load(self, key: str, cell: Cell, workload: Workload, count: int | None) -> Load:
         timeout_s = self.endpoint.timeout_s
@@ -301,7 +395,11 @@ class Session:
         if count:
             return Load(min(cell.concurrency, count), count, None, timeout_s)
         # Any bodies beyond this guess are written as the round goes.
-        guess = 1.5 * self._pace.get(key, cell.concurrency) * (workload.duration_s or 0)
+        guess = (
+            1.5
+            * self._pace.get(key, cell.concurrency / _least_s(cell))
+            * (workload.duration_s or 0)
+        )
         prepared = min(2 * cell.concurrency + round(guess), MAX_REQUESTS)
         return Load(cell.concurrency, prepared, workload.duration_s, timeout_s)
 
@@ -309,13 +407,19 @@ class Session:
         users = cell.concurrency or min(math.ceil(2 * (cell.rate or 1)), _OPEN_LOOP_CONNECTIONS)
         # Requests go on after the window, for about as long as the ramp. Any bodies beyond this
         # guess are written as the load goes.
-        timed = math.ceil(users * (window.ramp_s + window.least_s))
+        timed = math.ceil(users * (window.ramp_s + window.least_s) / _least_s(cell))
         prepared = min(3 * window.ramp_requests + window.requests + timed, MAX_REQUESTS)
         return Load(users, prepared, None, self.endpoint.timeout_s, window=window)
 
 
 def _wording(workload: Workload) -> str:
     return digest([workload.route, workload.body, workload.stop])
+
+
+def _least_s(cell: Cell) -> float:
+    """Guess how soon a user needs the next request or conversation: after a second at least."""
+    turns, pauses_s = turns_and_pauses_s(cell)
+    return max(turns / 4 + pauses_s, 1)
 
 
 def _share_of(row: dict[str, Any], held: Held, part: dict[str, Any]) -> dict[str, float]:

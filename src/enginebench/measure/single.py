@@ -13,6 +13,7 @@ from enginebench.analyse.evidence import Evidence, Limit
 from enginebench.analyse.metrics import METRICS
 from enginebench.analyse.notes import search_note, stream_notes
 from enginebench.analyse.repeats import Repeats, count_repeats
+from enginebench.analyse.reuse import add_reuse, traffic_figures
 from enginebench.analyse.row import Row
 from enginebench.client.endpoint import Endpoint
 from enginebench.client.failures import Kind
@@ -32,6 +33,10 @@ from enginebench.workloads.text import Writer
 
 _KEY = "load"
 _ONLY_FOR_COMPARISONS = ("outputs", "drift", "side-by-side")
+_TOOLS_IGNORED = (
+    "The server leaves the tools out of the prompt, so its prompts were shorter than the recorded "
+    "ones. Give it a chat template that shows tools."
+)
 
 
 def measure_once(
@@ -68,9 +73,13 @@ def measure_once(
     raw = session.tables()
     tables = of_cell(raw, _KEY)
     row = row_of("", 1, cell, tables)
+    add_reuse(row, raw.requests.filter(cell=_KEY), probe)
     add_roofline_shares(row, limit)
     record = Observed(
-        cache_probe=probe, gpus=[gpu.describe() for gpu in gpus], adaptations=session.adaptations
+        cache_probe=probe,
+        gpus=[gpu.describe() for gpu in gpus],
+        adaptations=session.adaptations,
+        tools_in_prompt=session.tools_in_prompt,
     )
     evidence = Evidence([row], limits={"": limit}, records={"": [record]})
     evidence.max_error_pct = max_error_pct
@@ -83,6 +92,7 @@ def measure_once(
         evidence.round_times["", row.cell] = [times]
     checks = [check_json(c) for c in run_checks(evidence) if c.name not in _ONLY_FOR_COMPARISONS]
     notes = [*session.adaptations, *stream_notes([row]), search_note(cell.workload, [row])]
+    notes += [_TOOLS_IGNORED] if session.tools_in_prompt is False else []
     return _figures(row, tables) | {"notes": list(filter(None, notes)), "checks": checks}, raw
 
 
@@ -100,6 +110,7 @@ def _figures(row: Row, tables: RawTables) -> dict[str, Any]:
         **totals,
         **{name: getattr(row, name) for name in kept},
         "window_s": measured["window_s"],
+        **traffic_figures(row),
         # A failed request has no timings, and the row has none that the stream cannot support.
         **{
             name: distribution(

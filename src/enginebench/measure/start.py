@@ -76,6 +76,8 @@ class ServerStart:
                 failure = self._attempt()
         record.seconds = time.monotonic() - clock
         log = _portable(plain(self._redact(self._server.log())))
+        if self._session:
+            log = self._session.without_conversations(log)
         if failure:
             record.status, record.failure = "failed", failure.kind
             record.error = _portable(plain(self._redact(str(failure))))

@@ -1,8 +1,10 @@
 """Rough durations for `-n`: from earlier runs where there are any, and guessed otherwise."""
 
+from contextlib import suppress
 from statistics import median
 from typing import NamedTuple
 
+from enginebench.errors import InputError
 from enginebench.hardware.catalogue import Peaks, find_card, stated_peaks
 from enginebench.models.library import ModelSource
 from enginebench.resolve.resolved import ResolvedVariant
@@ -11,6 +13,7 @@ from enginebench.runtimes.base import Recipe
 from enginebench.search.tuning import Tuning
 from enginebench.study.schema import Study
 from enginebench.study.workload import Cell, Workload
+from enginebench.workloads.recording import recording_of, turns_and_pauses_s
 
 _DOWNLOAD_BYTES_PER_S = 50e6
 _SOME_CPU = Peaks("", {"bf16": 0.08}, 20, "")
@@ -86,8 +89,13 @@ def _rounds_s(study: Study, resolved: ResolvedVariant, cell: Cell, rounds: float
     workload = cell.workload
     batch = cell.concurrency or 1
     count = cell.round_requests
+    turns, pauses_s = 1.0, 0.0
+    with suppress(InputError):  # the checks before a run report a log that cannot be read
+        turns, pauses_s = turns_and_pauses_s(cell)
+        if workload.sessions and workload.has_recorded_times:
+            return rounds * (recording_of(workload).starts(workload)[-1][1] + pauses_s)
     if workload.duration_s or cell.rate:
-        return rounds * (workload.duration_s or count / (cell.rate or 1))
+        return rounds * ((workload.duration_s or count / (cell.rate or 1)) + pauses_s)
     shape = resolved.shape
     parameters, size = (shape.active_parameters, shape.weight_bytes) if shape else (1e9, 2e9)
     peaks = stated_peaks(study.hardware) or (
@@ -100,4 +108,4 @@ def _rounds_s(study: Study, resolved: ResolvedVariant, cell: Cell, rounds: float
     )
     computing = count * 2 * parameters * (tokens_in + tokens_out) / (peaks.tflops["bf16"] * 1e12)
     reading = count / batch * tokens_out * size / (peaks.bandwidth_gb_s * 1e9)
-    return rounds * workload.turns * (computing + reading) / _EFFICIENCY
+    return rounds * (turns * (computing + reading) / _EFFICIENCY + count / batch * pauses_s)

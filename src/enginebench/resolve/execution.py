@@ -27,6 +27,7 @@ from enginebench.study.shown import shown_text
 from enginebench.study.source import Source
 from enginebench.study.sweeps import Choice, Sweeps
 from enginebench.workloads.datasets import corrections
+from enginebench.workloads.openings import has_common_start
 
 
 class Execution(BaseModel):
@@ -52,6 +53,8 @@ class Execution(BaseModel):
     """By file of a workload's prompts: what this release reads otherwise than the last one did."""
     question_corrections: list[str] = []
     """The same, for the file of the quality step."""
+    common_starts: list[Path] = []
+    """The files of workloads' prompts in which many prompts begin alike."""
     pins: dict[str, Pins] = {}
     """By the key of an unpinned recipe: the packages and base that its image must be built from."""
     commits: dict[str, str] = {}
@@ -162,6 +165,7 @@ def begin_expanded(
             for path in quality_files(study)
             for name in corrections(path, study.quality.count if study.quality else None)
         ],
+        common_starts=sorted(filter(has_common_start, prompt_files)),
         pins=pins or {},
         commits=commits or {},
         since=(read_json(remeasure_note(folder)) or {}).get("since", ""),

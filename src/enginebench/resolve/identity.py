@@ -170,6 +170,13 @@ def corrections(execution: Execution, cell: Cell) -> dict[str, str]:
         found["sustained search"] = "an earlier release's search likely overstated the capacity"
     if cell.workload.prompts and execution.prompt_corrections.get(Path(cell.workload.prompts)):
         found["choices sent"] = "an earlier release sent these questions without their choices"
+    if cell.workload.shared_prefix_tokens:
+        found["warm prefix"] = "an earlier release began each round with the shared prefix cold"
+    has_common_start = Path(cell.workload.prompts or "") in execution.common_starts
+    if has_common_start and not cell.workload.repeat_prompt:
+        found["common start"] = (
+            "an earlier release kept these prompts' common start out of the cache"
+        )
     return found
 
 
