@@ -1,5 +1,6 @@
 """Logs of conversations. Each sample in tests/data/traffic has 2 conversations and 5 turns."""
 
+import csv
 import dataclasses
 import json
 import multiprocessing
@@ -157,6 +158,17 @@ def test_what_is_left_out_is_counted(saved):
     assert [note[-4:] for note in found.notes] == ["(1).", "(1).", "(1).", "(2)."]
 
 
+def test_langfuses_csv_gives_what_its_json_gives(tmp_path):
+    rows = rows_of("langfuse-observations.jsonl")
+    with (tmp_path / "log.csv").open("w", newline="") as file:
+        writer = csv.DictWriter(file, rows[0])
+        writer.writeheader()
+        writer.writerows(row | {"usage_details": json.dumps(row["usage_details"])} for row in rows)
+    logs = map(read_sessions, [tmp_path / "log.csv", SAMPLES / "langfuse-observations.jsonl"])
+    ours, theirs = ([each(log, key) for key in ("messages", "input_tokens")] for log in logs)
+    assert ours == theirs
+
+
 def test_a_page_of_an_api_is_unwrapped(saved):
     page = {"data": rows_of("litellm-spend-logs.json"), "total": 5}
     assert read_sessions(saved([page])).describe().input_tokens == 400
@@ -213,6 +225,8 @@ BAD = [
     ([{"resourceSpans": [{"scopeSpans": [{"spans": [SPAN]}]}]}], "1: .*gen_ai.input.messages"),
     ([{"input_length": 320, "output_length": 1, "hash_ids": [1, 2]}], "1: 2 hash_ids do not fit"),
     ([{"made_up": "agent", "turn": 3}], '1: .*Did you mean "turns"'),
+    ([SPEND | {"messages": [USER], "startTime": None}], "1: .*no start time"),
+    ("\n", " it is empty"),
     ("[]", " it holds no conversations"),
 ]
 

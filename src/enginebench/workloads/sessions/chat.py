@@ -171,7 +171,7 @@ def _tool_call(call: Row) -> Row:
     if not isinstance(function.get("name"), str):
         raise ValueError("a tool call has no `name`. Add it, or remove this entry.")
     arguments = function.get("arguments", function.get("input", function.get("args")))
-    return {
+    return ({"index": call["index"]} if isinstance(call.get("index"), int) else {}) | {
         "id": call.get("id"),
         "type": "function",
         "function": {"name": function["name"], "arguments": _as_text(arguments) or "{}"},

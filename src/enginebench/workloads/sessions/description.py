@@ -12,10 +12,10 @@ from pathlib import Path
 from typing import Any, Literal
 
 from enginebench.workloads.sessions.chat import said_in
-from enginebench.workloads.sessions.model import Conversation, Description, Turn
+from enginebench.workloads.sessions.model import Description, Turn
 
 _CHARACTERS_PER_TOKEN = 4
-_PIECE_CHARACTERS = 256
+_PIECE_BYTES = 256
 _MOST_PIECES = 1_000_000
 _Count = Callable[[str], int]
 
@@ -101,8 +101,8 @@ class _Prompts:
             sizes = [self._count(text) for text in texts]
         for item, text, size in zip(new_items, texts, sizes, strict=True):
             encoded = f"{item.get('role')} {text}".encode()
-            for start in range(0, len(encoded), _PIECE_CHARACTERS):
-                piece = encoded[start : start + _PIECE_CHARACTERS]
+            for start in range(0, len(encoded), _PIECE_BYTES):
+                piece = encoded[start : start + _PIECE_BYTES]
                 digest = hashlib.blake2b(piece, digest_size=7).digest()
                 chain = hash((chain, int.from_bytes(digest)))
                 self._distinct.add(chain, size * len(piece) / len(encoded))
@@ -115,19 +115,20 @@ def _estimate(text: str) -> int:
 
 
 def describe(
-    conversations: Iterable[Conversation],
+    conversations: Iterable[tuple[str, Iterable[Turn]]],
     name: str,
     log_format: str,
     notes: Sequence[str],
     count_tokens: _Count | None,
 ) -> Description:
+    """Total the conversations, each of which is the name of its file and its turns."""
     count = count_tokens or _estimate
     prompts = _Prompts(count)
     conversation_count = turns = input_tokens = output_tokens = without_length = 0
     longest, longest_place, is_recorded = 0, "", True
-    for conversation in conversations:
+    for file, own_turns in conversations:
         conversation_count += 1
-        for turn in conversation.turns:
+        for turn in own_turns:
             prompt = prompts.add(turn)
             answer = turn.output_tokens or (count(turn.answer) if turn.answer else 0)
             turns += 1
@@ -137,7 +138,7 @@ def describe(
             is_recorded &= bool(turn.input_tokens and (turn.output_tokens or not answer))
             if prompt + answer > longest:
                 longest = prompt + answer
-                longest_place = f"{Path(conversation.file).name}:{turn.line}"
+                longest_place = f"{Path(file).name}:{turn.line}"
 
     reusable = max(input_tokens - round(prompts.computed_tokens()), 0)
     share = reusable / max(input_tokens, 1)

@@ -119,7 +119,8 @@ def tokens_of(row: Row, *names: str) -> int | None:
 
 def seconds_of(row: Row, name: str, per_second: float = 1) -> float | None:
     """Return a number of seconds. `per_second` is 1000 for a field in milliseconds."""
-    if is_absent(value := row.get(name)):
+    value: Any = row.get(name)
+    if is_absent(value):
         return None
     try:
         seconds = float(value) / per_second

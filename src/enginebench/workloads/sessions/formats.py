@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from enginebench.errors import InputError
+from enginebench.textfiles import numbered_lines
 from enginebench.workloads.csvfiles import CsvFile
 from enginebench.workloads.jsonfiles import json_objects, looks_like_json
 from enginebench.workloads.sessions import gateways, hashed, transcripts
@@ -135,8 +136,7 @@ def _is_one_request(row: Row) -> bool:
 
 def _rows(file: Path) -> Iterator[tuple[int, Row]]:
     if not looks_like_json(file):
-        expected = "to be JSON, or a CSV file of Langfuse's observations with `type` and `input`"
-        yield from CsvFile(file, lambda names: {"type", "input"} <= names, expected)
+        yield from _csv_file(file)
         return
     for line, row in json_objects(file, must_close=True):
         page = row.get("data")  # the APIs of LiteLLM and Langfuse wrap their rows
@@ -144,6 +144,15 @@ def _rows(file: Path) -> Iterator[tuple[int, Row]]:
             yield from ((line, item) for item in ([row] if _format_of(row) else page))
         else:
             yield line, row
+
+
+def _csv_file(file: Path) -> CsvFile:
+    """Open Langfuse's CSV export, which is the only log that is not JSON."""
+    line = next((number for number, text in numbered_lines(file) if text.strip()), None)
+    if line is None:
+        raise InputError(f"{file}: it is empty. Name a log of conversations.")
+    expected = f"Langfuse's columns `type` and `input`, or else JSON from line {line} on"
+    return CsvFile(file, lambda names: {"type", "input"} <= names, expected)
 
 
 def _listing(path: Path) -> tuple[Path | None, list[_Listed]]:

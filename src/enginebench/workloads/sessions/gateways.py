@@ -36,6 +36,8 @@ def _part(call: Call, session: str | None, request: str | None) -> Part | Note:
     """
     if not (call.output_tokens or call.answer):
         return Note.FAILED
+    if call.start_s is None:
+        raise ValueError("the request has no start time, so its turn is unknown. Add the time.")
     encoded = [hash(orjson.dumps(message)) for message in call.messages]
     answers = [i for i, message in enumerate(call.messages) if message["role"] == "assistant"]
     return Part(
@@ -43,7 +45,7 @@ def _part(call: Call, session: str | None, request: str | None) -> Part | Note:
         session,
         name=hash(tuple(encoded)),
         parent=hash(tuple(encoded[: answers[-1]])) if answers else None,
-        order=call.start_s or 0,
+        order=call.start_s,
         request=request and f"{request} {session} {call.start_s}",
     )
 
@@ -197,9 +199,9 @@ def _attributes(pairs: Any) -> Row:
     return {pair["key"]: _value(pair.get("value")) for pair in objects_of(pairs, "attributes")}
 
 
-def _value(typed: Row | None) -> Any:
+def _value(typed: Any) -> Any:
     """Unwrap a value of OTLP, such as `{"intValue": "12"}`."""
-    kind, value = next(iter((typed or {}).items()), ("", None))
+    kind, value = next(iter((typed or {"": None}).items()))
     if kind == "arrayValue":
         return [_value(item) for item in value.get("values", [])]
     if kind == "kvlistValue":

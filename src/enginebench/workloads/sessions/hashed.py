@@ -41,8 +41,10 @@ def mooncake(row: Row) -> Iterator[Part | Note]:
         pause_s=seconds_of(row, "delay", 1000),
     )
     if is_bailian(row):
+        if call.start_s is None:
+            raise ValueError("the request has no `timestamp`. Add it, in seconds.")
         name, parent = name_of(row["chat_id"]), name_of(row["parent_chat_id"])
-        yield Part([call], name=name, parent=parent, order=call.start_s or 0)
+        yield Part([call], name=name, parent=parent, order=call.start_s)
         return
     if (session := name_of(row.get("session_id"))) is None:
         yield Note.UNLINKED

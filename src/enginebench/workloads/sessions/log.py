@@ -15,6 +15,7 @@ from array import array
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
+from itertools import chain
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
@@ -24,7 +25,7 @@ from enginebench.workloads.sessions.description import describe
 from enginebench.workloads.sessions.entries import Note
 from enginebench.workloads.sessions.formats import log_files, read_parts
 from enginebench.workloads.sessions.joining import Joiner, turns_of
-from enginebench.workloads.sessions.model import Conversation, Description
+from enginebench.workloads.sessions.model import Conversation, Description, Turn
 
 _NUMBER = struct.Struct("q")
 _Version = tuple[tuple[int, int, int], ...]
@@ -56,13 +57,8 @@ class Log:
         return self._contents.conversations
 
     def __getitem__(self, index: int) -> Conversation:
-        index = range(len(self))[index]
-        places = self._load(self._number_at(self._contents.index_place + index * _NUMBER.size))
-        parts = [self._load(place) for place in places]
-        calls = ((line, call) for _, line, _, own in parts for call in own)
-        file, _, name, _ = parts[0]
-        turns = tuple(turns_of(calls, index, self._contents.origin_s))
-        return Conversation(name or str(index + 1), turns, file)
+        name, file, turns = self._stream(range(len(self))[index])
+        return Conversation(name, tuple(turns), file)
 
     def __iter__(self) -> Iterator[Conversation]:
         return map(self.__getitem__, range(len(self)))
@@ -72,7 +68,16 @@ class Log:
 
     def describe(self, count_tokens: Callable[[str], int] | None = None) -> Description:
         """Total the log. `count_tokens` counts the texts whose lengths were not recorded."""
-        return describe(self, self.path.name, self.format, self.notes, count_tokens)
+        streams = (self._stream(index)[1:] for index in range(len(self)))
+        return describe(streams, self.path.name, self.format, self.notes, count_tokens)
+
+    def _stream(self, index: int) -> tuple[str, str, Iterator[Turn]]:
+        """Return a conversation's id, file and turns. One conversation may be most of the log."""
+        places = self._load(self._number_at(self._contents.index_place + index * _NUMBER.size))
+        parts = map(self._load, places)
+        file, _, name, _ = first = next(parts)
+        calls = ((line, call) for _, line, _, own in chain([first], parts) for call in own)
+        return name or str(index + 1), file, turns_of(calls, index, self._contents.origin_s)
 
     def _number_at(self, place: int) -> int:
         return _NUMBER.unpack(os.pread(self._descriptor, _NUMBER.size, place))[0]
