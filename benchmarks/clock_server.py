@@ -2,8 +2,8 @@
 
     python -m benchmarks.clock_server PORT FIRST_TOKEN_MS INTERVAL_MS
 
-`GET /truth` returns, for each finished request: its tokens, when it arrived by the kernel's
-clock, and when its first and last tokens were written. Each token has a write of its own until the
+`GET /truth` returns, for each finished request: its tokens, when it began to arrive by the
+kernel's clock, and when its first and last tokens were written. Each token has a write of its own until the
 server falls behind; then a write carries all of a stream's tokens that are due. It is a measuring
 instrument for clients, and no part of the product.
 """
@@ -39,6 +39,15 @@ class Stream:
     unsent: bytes = b""
 
 
+def _arrival(stamp: list) -> float:
+    """Return when the bytes of a read reached the kernel, on the monotonic clock."""
+    now = time.monotonic()
+    if not stamp:
+        return now
+    seconds, nanoseconds = struct.unpack("qq", stamp[0][2])
+    return now - (time.time_ns() - seconds * 10**9 - nanoseconds) / 1e9
+
+
 class ClockServer:
     def __init__(self, port: int, first_s: float, interval_s: float) -> None:
         self._first_s, self._interval_s = first_s, interval_s
@@ -49,6 +58,7 @@ class ClockServer:
         self._poller = select.epoll()
         self._poller.register(self._listener, select.EPOLLIN)
         self._connections: dict[int, tuple[socket.socket, bytearray]] = {}
+        self._arrivals: dict[int, float] = {}
         self._waiting: list[tuple[float, int, Stream]] = []
         self._streaming: deque[Stream] = deque()
         self._truth: list[tuple[int, float, float, float]] = []
@@ -91,16 +101,15 @@ class ClockServer:
             del self._connections[fd]
             connection.close()
             return
+        if not buffer:  # the rest of a long request waits for this server to read, which is its time
+            self._arrivals[fd] = _arrival(stamp)
         buffer += data
         head, found, body = bytes(buffer).partition(b"\r\n\r\n")
         length = re.search(rb"content-length: *(\d+)", head.lower())
         if not found or (length and len(body) < int(length[1])):
             return
         buffer.clear()
-        arrived = time.monotonic()
-        if stamp:
-            seconds, nanoseconds = struct.unpack("qq", stamp[0][2])
-            arrived -= (time.time_ns() - seconds * 10**9 - nanoseconds) / 1e9
+        arrived = self._arrivals.pop(fd)
         if b"/v1/completions" in head:
             request = json.loads(body)
             prompt = request["prompt"]
