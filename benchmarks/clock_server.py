@@ -101,7 +101,9 @@ class ClockServer:
             del self._connections[fd]
             connection.close()
             return
-        if not buffer:  # the rest of a long request waits for this server to read, which is its time
+        if (
+            not buffer
+        ):  # the rest of a long request waits for this server to read, which is its time
             self._arrivals[fd] = _arrival(stamp)
         buffer += data
         head, found, body = bytes(buffer).partition(b"\r\n\r\n")

@@ -1,6 +1,7 @@
 """The study's keys for conversations and depths, and which stored cells they make stale."""
 
 import json
+import shutil
 
 import pytest
 from pydantic import ValidationError
@@ -14,6 +15,7 @@ from enginebench.study.source import read_source
 from enginebench.study.workload import Workload
 from enginebench.workloads.rounds import RoundRequests, Scale
 from enginebench.workloads.text import Writer
+from tests.support import DATA
 
 SIZES = {"input_tokens": 16, "output_tokens": 6}
 
@@ -50,6 +52,8 @@ def test_only_cells_whose_meaning_changed_are_measured_again(lab):
         "prefix": SIZES | {"shared_prefix_tokens": 8},
         "common": {"prompts": "common"},
         "plain": {"prompts": "plain"},
+        "bailian": {"trace": str(DATA / "traffic/bailian.jsonl")},
+        "mooncake": {"trace": str(DATA / "traffic/mooncake.jsonl")},
         "recorded": {"sessions": "plain"},
         "unpaused": {"sessions": "plain", "think_time_s": 0},
     }
@@ -58,8 +62,18 @@ def test_only_cells_whose_meaning_changed_are_measured_again(lab):
     assert [cell.name for cell in cells if identity.corrections(execution, cell)] == [
         "prefix",
         "common",
+        "bailian",
     ]
     assert len(set(identity.cell_keys(execution))) == len(cells)
+
+
+def test_an_edit_to_a_file_that_a_manifest_lists_is_another_cell(lab):
+    shutil.copytree(DATA / "traffic/agentperf", lab.folder / "log")
+    lab.study["workloads"] = {"w": {"sessions": "log/manifest.json"}}
+    before = identity.cell_keys(begin(read_source(lab.write()), lab.results))
+    trace = lab.folder / "log/traces/a.jsonl"
+    trace.write_text(trace.read_text().replace("order", "parcel"))
+    assert identity.cell_keys(begin(read_source(lab.write()), lab.results)) != before
 
 
 def test_the_cache_is_warmed_once_and_again_for_more_users_or_after_a_flush():

@@ -28,6 +28,8 @@ from enginebench.study.source import Source
 from enginebench.study.sweeps import Choice, Sweeps
 from enginebench.workloads.datasets import corrections
 from enginebench.workloads.openings import has_common_start
+from enginebench.workloads.sessions import log_files
+from enginebench.workloads.traces import is_read_otherwise
 
 
 class Execution(BaseModel):
@@ -50,11 +52,13 @@ class Execution(BaseModel):
     contents: dict[Path, str] = {}
     """A hash of each of the user's files as the study began. An edit changes no key half-way."""
     prompt_corrections: dict[Path, list[str]] = {}
-    """By file of a workload's prompts: what this release reads otherwise than the last one did."""
+    """By file of prompts or trace: what this release reads otherwise than the last one did."""
     question_corrections: list[str] = []
     """The same, for the file of the quality step."""
     common_starts: list[Path] = []
     """The files of workloads' prompts in which many prompts begin alike."""
+    log_parts: dict[Path, list[Path]] = {}
+    """By log of conversations: its other files, where it is a folder or a manifest."""
     pins: dict[str, Pins] = {}
     """By the key of an unpinned recipe: the packages and base that its image must be built from."""
     commits: dict[str, str] = {}
@@ -143,9 +147,13 @@ def begin_expanded(
     paths = [path for own in watched.values() for path in own]
     models = local_models(variant for own in forms.values() for variant in own)
     paths += [*workload_files(study), *quality_files(study), *models]
+    logs = {Path(w.sessions) for w in study.workloads.values() if w.sessions}
+    log_parts = {log: [file for file in log_files(log) if file != log] for log in logs}
+    paths += [file for parts in log_parts.values() for file in parts]
     contents = contents_of(models, paths, skipped)
     builds = {Path(variant.build) for variant in variants.values() if variant.build}
     prompt_files = {Path(w.prompts) for w in study.workloads.values() if w.prompts}
+    traces = {Path(w.trace) for w in study.workloads.values() if w.trace}
     execution = Execution(
         study=study,
         sweeps=sweeps,
@@ -159,7 +167,9 @@ def begin_expanded(
         inherited={name: inherited_variables(variant) for name, variant in variants.items()},
         contents=contents
         | {build / "Dockerfile": context_digest(build, skipped) for build in builds},
-        prompt_corrections={path: corrections(path) for path in prompt_files},
+        prompt_corrections={path: corrections(path) for path in prompt_files}
+        | {path: ["layout"] for path in traces if is_read_otherwise(path)},
+        log_parts=log_parts,
         question_corrections=[
             name
             for path in quality_files(study)

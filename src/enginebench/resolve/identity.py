@@ -168,12 +168,17 @@ def corrections(execution: Execution, cell: Cell) -> dict[str, str]:
     found = {}
     if cell.workload.search:
         found["sustained search"] = "an earlier release's search likely overstated the capacity"
-    if cell.workload.prompts and execution.prompt_corrections.get(Path(cell.workload.prompts)):
+    file = Path(cell.workload.prompts or cell.workload.trace or "")
+    misread = execution.prompt_corrections.get(file, [])
+    if "choices" in misread:
         found["choices sent"] = "an earlier release sent these questions without their choices"
+    if "langfuse" in misread:
+        found["langfuse decoded"] = "an earlier release sent Langfuse's JSON as the questions"
+    if "layout" in misread:
+        found["trace layout"] = "an earlier release took this trace for Mooncake's"
     if cell.workload.shared_prefix_tokens:
         found["warm prefix"] = "an earlier release began each round with the shared prefix cold"
-    has_common_start = Path(cell.workload.prompts or "") in execution.common_starts
-    if has_common_start and not cell.workload.repeat_prompt:
+    if file in execution.common_starts and not cell.workload.repeat_prompt:
         found["common start"] = (
             "an earlier release kept these prompts' common start out of the cache"
         )
@@ -194,6 +199,8 @@ def cell_key(
     unused = {"concurrency", "rate"} | ({"steady"} if workload.search else {"slo"})
     said = _said(workload.model_dump(exclude=unused))
     said |= {key: execution.contents[Path(path)] for key, path in workload.files.items()}
+    if parts := execution.log_parts.get(Path(workload.sessions or "")):
+        said["log parts"] = [execution.contents[part] for part in parts]
     said |= {"reader": _PROMPT_READER} if workload.prompts and not is_first_reader else {}
     # No pause is another workload than the recorded pauses, but `_said` leaves out every zero.
     said |= {"think_time_s": 0} if workload.sessions and workload.think_time_s == 0 else {}

@@ -48,7 +48,10 @@ class UserFiles:
         self._moved: dict[str, str] = {}
         for workload in study.workloads.values():
             for key, path in workload.files.items():
-                self._add(Path(path), "trace" if key == "trace" else "prompts")
+                if parts := execution.log_parts.get(log := Path(path)):
+                    self._add_folder(log if log.is_dir() else log.parent, [log, *parts], "prompts")
+                else:
+                    self._add(Path(path), "trace" if key == "trace" else "prompts")
         if study.quality and study.quality.prompts:
             self._add(Path(study.quality.prompts), "prompts")
         self._add_models(study)

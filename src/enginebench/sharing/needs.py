@@ -60,8 +60,10 @@ class Needs:
         sent = [path for workload in study.workloads.values() for path in workload.files.values()]
         sent += [study.quality.prompts] if study.quality and study.quality.prompts else []
         sent += [f"{v.build}/Dockerfile" for v in study.variants.values() if v.build]
+        logs = {workload.sessions for workload in study.workloads.values()}
         for path in sent:
-            if path not in names:
+            # A log of conversations may be a folder of the lock's files.
+            if path not in names and not (path in logs and _is_folder_of(path, names)):
                 raise InputError(
                     f"The lock's study reads {path!r}, which is not among the lock's own files. "
                     "enginebench writes no such lock, so do not trust it."
@@ -119,3 +121,7 @@ class Needs:
 def _content(path: Path, reference: Reference) -> str:
     checkpoint = reference.role == "model" and ModelSource(str(path)).find()
     return checkpoint.content if checkpoint else content_of(path)
+
+
+def _is_folder_of(path: str, names: set[str]) -> bool:
+    return any(name.startswith(f"{path}/") for name in names if f"{path}/".startswith(_INSIDE))
