@@ -3,9 +3,9 @@
     python -m benchmarks.clock_server PORT FIRST_TOKEN_MS INTERVAL_MS
 
 `GET /truth` returns, for each finished request: its tokens, when it began to arrive by the
-kernel's clock, and when its first and last tokens were written. Each token has a write of its own until the
-server falls behind; then a write carries all of a stream's tokens that are due. It is a measuring
-instrument for clients, and no part of the product.
+kernel's clock, and when its first and last tokens were written. Each token has a write of its own
+until the server falls behind; then a write carries all of a stream's tokens that are due. It is a
+measuring instrument for clients, and no part of the product.
 """
 
 import gc
