@@ -177,6 +177,13 @@ def test_timing_judges_a_silent_server_and_takes_no_queue_for_a_miss(hits, users
         assert row.cache_hit_pct == pytest.approx(true_pct, abs=12)
 
 
+def test_the_wait_for_a_request_that_failed_is_not_taken_for_prefill():
+    requests = turns(all_hit, 4, is_reported=False)
+    for request in requests[::2]:
+        request |= {"error": "no text", "ttft_ms": None}
+    assert judged(requests, probe=SILENT)[0].cache_hit_high_pct > BEST_PCT - 5
+
+
 def test_a_cache_that_serves_more_than_the_shared_start_is_still_caught():
     requests = [
         request | {"cached_tokens": request["input_tokens"] - 1} for request in turns(all_hit)

@@ -127,17 +127,17 @@ def _timed_hits_pct(load: pl.DataFrame, probe: CacheProbe) -> tuple[float, float
         is_telling = probe.tokens >= _LEAST_PROBE_TOKENS and probe.fresh_ms >= _LEAST_PROBE_MS
         return (0, 0) if is_telling and probe.repeated_ms > _NEARLY_ALL * probe.fresh_ms else None
     c = pl.col
-    answers = load.drop_nulls(["ttft_ms", "prompt"]).with_columns(
-        first_s=c("start_s") + c("ttft_ms") / 1000
-    )
-    events = pl.concat(answers.select("clock", event_s=name) for name in ("first_s", "end_s"))
+    # A request that failed has kept the server busy too, so its end counts as an event.
+    load = load.with_columns(first_s=c("start_s") + c("ttft_ms") / 1000)
+    events = pl.concat(load.select("clock", event_s=name) for name in ("first_s", "end_s"))
     timed = (
-        answers.filter(phase="measured")
+        load.filter(phase="measured")
+        .drop_nulls(["first_s", "prompt"])
         # The microsecond keeps a request from finding its own first token.
         .with_columns(before_s=c("first_s") - 1e-6)
         .sort("before_s")
         .join_asof(
-            events.sort("event_s"),
+            events.drop_nulls().sort("event_s"),
             left_on="before_s",
             right_on="event_s",
             by="clock",
