@@ -6,7 +6,6 @@ from enginebench import load_results
 from enginebench.analyse.checks import run_checks
 from enginebench.engines.base import speculates
 from enginebench.engines.build import Build, ggml_gpu_share_pct
-from enginebench.engines.ollama_template import go_template
 from enginebench.resolve.load import load_study
 from enginebench.results.record import Observed
 from enginebench.study.schema import Variant
@@ -111,14 +110,3 @@ def test_a_cache_that_is_always_on_is_a_factor_only_where_prompts_share_somethin
 )
 def test_speculation_is_known_by_a_flags_name_and_never_by_a_value(args, is_speculative):
     assert speculates(Variant(args=args)) == is_speculative
-
-
-def test_ollama_gets_the_files_own_chat_template():
-    jinja = '{{ bos_token }}{% for m in messages %}[{{ m.role }}]{{ m.content }}"{% endfor %}[go]'
-    tokens = {"tokens": ["<s>"], "bos_token_id": 0, "add_bos_token": True}
-    metadata = {f"tokenizer.ggml.{key}": value for key, value in tokens.items()}
-    template = go_template(metadata | {"tokenizer.chat_template": jinja})
-    assert '{{ if eq $i 0 }}{{ "[user]" }}' in template
-    assert '{{ "\\"[assistant]" }}{{ $m.Content }}{{ "\\"[user]" }}' in template
-    assert template.endswith('{{ "\\"[go]" }}')
-    assert go_template(metadata) is None

@@ -120,6 +120,10 @@ class Engine:
     def with_defaults(self, settings: Facts) -> Facts:
         return self.defaults | settings
 
+    def caching_defaults(self, settings: Facts, users: int) -> Facts:
+        """Return the defaults for a study whose traffic is meant to be served from the cache."""
+        return {"prefix_cache": True} if "prefix_cache" in self.defaults else {}
+
     def refusals(self, variant: Variant) -> Refusals:
         """What this engine cannot do, judged from the study alone."""
         if variant.backend and variant.backend not in self.backends:

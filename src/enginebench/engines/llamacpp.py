@@ -34,6 +34,8 @@ from enginebench.study.schema import Variant
 _MAKERS_IMAGES = "ghcr.io/ggml-org/llama.cpp"
 _CUDA_BUILD = "11382"  # Images are built once a day, so most builds have none.
 _FIRST_KNOWN_ON_CUDA_12_8 = 11347
+_OWN_CACHE_RAM_MIB = 8192
+"""llama.cpp's own default for the host memory that keeps prompts which left their slots."""
 
 
 def _makers_tag(variant: Variant) -> str | None:
@@ -123,7 +125,7 @@ class LlamaCpp(GgufEngine):
             "--threads": threads(variant),
             "--cache-type-k": settings["kv_dtype"],
             "--cache-type-v": settings["kv_dtype"],
-            "--cache-ram": 1024 if settings["prefix_cache"] else 0,
+            "--cache-ram": _OWN_CACHE_RAM_MIB if settings["prefix_cache"] else 0,
             "--seed": 0,
             "--log-verbosity": 4,  # the level that names the file type and the buffers
         }

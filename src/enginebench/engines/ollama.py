@@ -99,7 +99,7 @@ class Ollama(GgufEngine):
 
         store, weights = places.scratch / "models", gguf_file(places)
         metadata = gguf_contents(weights)[0]
-        templates = {"chat": go_template(metadata), "completions": "{{ .Prompt }}"}
+        templates = {"chat": go_template(metadata, variant.version), "completions": "{{ .Prompt }}"}
         family, parameters = metadata.get("general.architecture", ""), _parameters(variant)
         for route, model in _MODELS.items():
             add_model(store, model, weights, family, templates[route], parameters)
@@ -108,7 +108,7 @@ class Ollama(GgufEngine):
         from enginebench.engines.ollama_template import go_template
 
         weights = gguf_file(places)
-        template = go_template(gguf_contents(weights)[0])
+        template = go_template(gguf_contents(weights)[0], variant.version, parses_calls=True)
         lines = [f"FROM {weights}", *([f'TEMPLATE """{template}"""'] if template else [])]
         lines += [
             f"PARAMETER {name} {json.dumps(item)}"

@@ -81,6 +81,14 @@ class Vllm(GpuEngine):
         pool = given["context_length"] * given["max_batch_size"]
         return given | {"kv_cache_tokens": given["kv_cache_tokens"] or pool}
 
+    def caching_defaults(self, settings: Facts, users: int) -> Facts:
+        """On a CPU we size the pool, so it must keep the conversations of waiting users too."""
+        defaults = super().caching_defaults(settings, users)
+        usual = self.with_defaults(settings)
+        if usual["device"] == "cpu" and users > usual["max_batch_size"]:
+            defaults["kv_cache_tokens"] = usual["context_length"] * users
+        return defaults
+
     def refusals(self, variant: Variant) -> Refusals:
         yield from super().refusals(variant)
         if variant.settings.threads and variant.settings.device != "cpu":
