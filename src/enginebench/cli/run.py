@@ -12,6 +12,7 @@ from enginebench.locations import bundled
 from enginebench.locks import machine_lock
 from enginebench.plan.job import PREPARING, SERVING
 from enginebench.plan.jobs import Plan
+from enginebench.printable import plain
 from enginebench.report.tables import exit_status
 from enginebench.report.terminal import show_results
 from enginebench.resolve.execution import Execution, begin, measuring_anew
@@ -69,6 +70,11 @@ def run_execution(execution: Execution, arguments: argparse.Namespace) -> int:
         from enginebench.plan import preflight
 
         preflight.check_study(plan)
+    if has_work or arguments.dry_run:
+        from enginebench.plan.conversations import what_was_read
+
+        for line in what_was_read(execution):
+            _say(plain(line))
     if arguments.dry_run:
         show_plan(plan, pending, as_json=arguments.json)
         return run_study(execution, ["-n", *extra]) if extra else 0

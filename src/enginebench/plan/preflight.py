@@ -8,6 +8,7 @@ from enginebench.client.workers import allow_connections
 from enginebench.errors import InputError, StepError
 from enginebench.models.library import ModelSource
 from enginebench.models.shape import Shape, UnknownShape
+from enginebench.plan.conversations import conversation_problems
 from enginebench.plan.jobs import Plan
 from enginebench.plan.lengths import overlong_prompts
 from enginebench.plan.readiness import Readiness, equipment, room
@@ -162,6 +163,7 @@ def _file_problems(plan: Plan) -> Iterator[Problem]:
     context = min(filter(None, contexts), default=None)
     yield from _question_problems(plan.study)
     yield from overlong_prompts(plan.study, list(plan.variants.values()))
+    yield from conversation_problems(plan.execution)
     for name, workload in plan.study.workloads.items():
         keys = ("workloads", name, "trace" if workload.trace else "prompts")
         try:

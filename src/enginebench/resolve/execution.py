@@ -1,6 +1,7 @@
 """One execution of a study: what was decided when it began, handed to each of its steps."""
 
 import uuid
+from dataclasses import replace
 from pathlib import Path
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -10,6 +11,7 @@ from enginebench.engines import engine_of
 from enginebench.locations import cache_dir
 from enginebench.redaction import Hider, Redactor
 from enginebench.resolve.load import load_expanded
+from enginebench.resolve.overlong import Overlong, skipped_conversations
 from enginebench.resolve.variants import resolved, with_choice
 from enginebench.resolve.watched import (
     contents_of,
@@ -26,6 +28,7 @@ from enginebench.study.schema import Study, Variant
 from enginebench.study.shown import shown_text
 from enginebench.study.source import Source
 from enginebench.study.sweeps import Choice, Sweeps
+from enginebench.study.workload import Cell
 from enginebench.workloads.datasets import corrections
 from enginebench.workloads.openings import has_common_start
 from enginebench.workloads.sessions import log_files
@@ -59,6 +62,8 @@ class Execution(BaseModel):
     """The files of workloads' prompts in which many prompts begin alike."""
     log_parts: dict[Path, list[Path]] = {}
     """By log of conversations: its other files, where it is a folder or a manifest."""
+    skipped: dict[str, list[Overlong]] = {}
+    """By workload: the recorded conversations that are too long, and that no variant replays."""
     pins: dict[str, Pins] = {}
     """By the key of an unpinned recipe: the packages and base that its image must be built from."""
     commits: dict[str, str] = {}
@@ -88,6 +93,11 @@ class Execution(BaseModel):
     def tuned(self, name: str, choice: Choice) -> Variant:
         chosen = with_choice(self.sweeps.spaces[name].base, choice)
         return resolved(chosen, self.study, self.study_file.parent)
+
+    def with_skips(self, cell: Cell) -> Cell:
+        """Return the cell with the conversations that its workload leaves out."""
+        numbers = frozenset(one.number for one in self.skipped.get(cell.name, ()))
+        return replace(cell, skipped=numbers)
 
     def shown_study(self) -> Study:
         return Study.model_validate(Hider()(self.study.model_dump(mode="json")))
@@ -176,6 +186,7 @@ def begin_expanded(
             for name in corrections(path, study.quality.count if study.quality else None)
         ],
         common_starts=sorted(filter(has_common_start, prompt_files)),
+        skipped=skipped_conversations(study, sweeps),
         pins=pins or {},
         commits=commits or {},
         since=(read_json(remeasure_note(folder)) or {}).get("since", ""),

@@ -205,6 +205,8 @@ def cell_key(
     # No pause is another workload than the recorded pauses, but `_said` leaves out every zero.
     said |= {"think_time_s": 0} if workload.sessions and workload.think_time_s == 0 else {}
     said |= dict.fromkeys(corrected, True)
+    if skipped := execution.with_skips(cell).skipped:
+        said["skipped"] = sorted(skipped)
     rounds = [protocol.warmup_rounds, protocol.rounds, protocol.seed]
     return digest([said, cell.concurrency, cell.rate, rounds])
 

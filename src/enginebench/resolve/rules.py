@@ -70,7 +70,7 @@ def _longest(workload: Workload) -> int:
         return 0
     shared = workload.shared_prefix_tokens
     each_turn = workload.input_tokens.max - shared + workload.output_tokens.max
-    return shared + workload.turns * each_turn
+    return workload.depth + shared + workload.turns * each_turn
 
 
 def _variant_problems(variant: Variant, runtime: str) -> Iterator[tuple[Keys, str]]:
@@ -123,14 +123,16 @@ def _workload_problems(study: Study) -> Iterator[Problem]:
         yield Problem(("workloads",), f"a study is limited to {MAX_CELLS:,} cells. Split it.")
     for name, workload in study.workloads.items():
         for key, path in workload.files.items():
-            if not Path(path).is_file():
+            is_folder_of_logs = key == "sessions" and Path(path).is_dir()
+            if not (Path(path).is_file() or is_folder_of_logs):
                 yield Problem(("workloads", name, key), missing_file(Path(path)))
         longest = _longest(workload)
+        parts = "depth, input and output" if workload.depth else "input and output"
         for variant_name, variant in study.variants.items():
             if (context := variant.settings.context_length) and longest > context:
                 yield Problem(
                     ("workloads", name, "input_tokens"),
-                    f"input and output come to {longest:,} tokens, over the context_length of "
+                    f"{parts} come to {longest:,} tokens, over the context_length of "
                     f"{variant_name} ({context:,}). Raise that, or shorten the workload.",
                 )
                 break

@@ -15,6 +15,7 @@ from enginebench.results.spec import Purpose, StoredCell, StoredSpec, StoredVari
 from enginebench.study.schema import Protocol, Quality
 from enginebench.study.workload import Cell
 from enginebench.workloads.questions import Question
+from enginebench.workloads.sessions import log_files
 
 
 class Questions(NamedTuple):
@@ -66,7 +67,7 @@ class RunSpec:
             key=key,
             run=run,
             protocol=execution.study.protocol,
-            cells=cells,
+            cells={key: execution.with_skips(cell) for key, cell in cells.items()},
             folder=execution.folder,
             contents=execution.contents,
             written_to=execution.written_to,
@@ -82,6 +83,8 @@ class RunSpec:
         A run made during an edit may have used either version, so it is not reused.
         """
         sent = [path for cell in self.cells.values() for path in cell.workload.files.values()]
+        logs = [Path(c.workload.sessions) for c in self.cells.values() if c.workload.sessions]
+        sent += [str(file) for log in logs for file in log_files(log) if file in self.contents]
         if self.questions and self.questions.quality.prompts:
             sent.append(self.questions.quality.prompts)
         models = local_models([self.resolved.variant])

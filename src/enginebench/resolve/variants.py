@@ -58,6 +58,9 @@ def resolved(variant: Variant, study: Study, folder: Path) -> Variant:
     if engine and not variant.url:
         update["version"] = update["version"] or engine.version_for(settings)
         update["backend"] = variant.backend or next(iter(engine.backends), None)
+        if cached := [workload for workload in study.workloads.values() if workload.reuses_cache]:
+            users = max(max(workload.concurrency, default=1) for workload in cached)
+            settings = engine.caching_defaults(settings, users) | settings
         settings = engine.with_defaults(settings)
     if speculation := variant.settings.speculation:
         draft = {"model": locate_model(speculation.model, folder)} if speculation.model else {}
