@@ -10,8 +10,21 @@ model: HuggingFaceTB/SmolLM2-135M-Instruct
 settings: {quantization: q8_0, context_length: 2048, max_batch_size: 1, threads: 1, memory_limit_gb: 4}
 
 variants:
-  cache-off: {engine: llama.cpp, prefix_cache: false}
-  cache-on: {engine: llama.cpp, prefix_cache: true}
+  cache-off:
+    engine: llama.cpp
+    prefix_cache: false
+    # SmolLM2's own chat template leaves tools and tool calls out of the prompt. This one shows them.
+    args: &template
+      - --chat-template
+      - >-
+        {%- for message in messages -%}
+        {{- "<|im_start|>" + message.role + "\n" + (message.content or "") -}}
+        {%- if loop.first and tools -%} {{- "\nTools: " + tools | tojson -}} {%- endif -%}
+        {%- for call in message.tool_calls or [] -%} {{- call.function | tojson -}} {%- endfor -%}
+        {{- "<|im_end|>\n" -}}
+        {%- endfor -%}
+        {%- if add_generation_prompt -%} {{- "<|im_start|>assistant\n" -}} {%- endif -%}
+  cache-on: {engine: llama.cpp, prefix_cache: true, args: *template}
 
 workloads:
   agent: {sessions: agent.jsonl, concurrency: 1, requests: 1}   # one conversation in each round
