@@ -10,7 +10,7 @@ hardware: auto
 
 settings:
   dtype: bfloat16
-  context_length: 8192
+  context_length: 16384
   max_batch_size: 32
   max_batched_tokens: 8192
   kv_cache_tokens: 22528   # the same pool for both; 8 conversations outgrow it, so eviction counts
