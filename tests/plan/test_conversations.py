@@ -51,6 +51,13 @@ def test_run_says_what_it_read_and_what_it_skips(lab):
     assert "Every variant skips those." in said
 
 
+def test_a_skipped_conversation_is_never_sent_and_the_report_says_so(lab):
+    lab.study["workloads"]["w"] |= {"too_long": "skip", "requests": 3}
+    lab.drive()
+    assert not any("the river runs the river" in one["prompt"] for one in lab.events("request"))
+    assert any(note.startswith("w leaves out 1 conversation ") for note in lab.summary["notes"])
+
+
 def test_conversations_turn_the_cache_on_and_give_it_room(lab):
     lab.study["workloads"]["w"]["concurrency"] = 16
     lab.study["variants"] = {

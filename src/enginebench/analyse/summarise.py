@@ -216,6 +216,11 @@ def _notes(stored: ResultsFolder, evidence: Evidence) -> Iterator[str]:
     study, manifest = stored.study, stored.manifest
     if manifest.runtime_note:
         yield manifest.runtime_note
+    for name, count in manifest.skipped_conversations.items():
+        yield (
+            f"{name} leaves out {counted(count, 'conversation')} that cannot fit the context, so "
+            "the recorded traffic is heavier than what was measured."
+        )
     if stored.original and manifest.tuned:
         yield "The tuned settings are the picks of the original study. No search ran here."
     for name, cells in evidence.by_variant().items():

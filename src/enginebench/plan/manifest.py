@@ -44,6 +44,7 @@ def manifest_of(plan: Plan, block: int, stopped_because: StoppedBecause) -> Mani
         answers=[] if stopped_because == "interrupted" else _answers(plan),
         matrix=hide(execution.sweeps.model_dump(mode="json")["members"]),
         left_out=execution.sweeps.left_out,
+        skipped_conversations={name: len(own) for name, own in execution.skipped.items() if own},
         tuned=[
             Tuned(variant=name, untuned=one.space.untuned, **hide(one.outcome.model_dump()))
             for name, one in plan.tunings.items()

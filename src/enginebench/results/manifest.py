@@ -68,6 +68,8 @@ class Manifest(Stored):
     """The starts of the quality step."""
     matrix: dict[str, Member] = {}
     left_out: list[LeftOut] = []
+    skipped_conversations: dict[str, int] = {}
+    """By workload: how many conversations were too long for the context, and were left out."""
     tuned: list[Tuned] = []
     deploy_commands: dict[str, str | None] = {}
     repeated_attempts: int = 0
