@@ -33,7 +33,7 @@ def test_a_worse_tail_is_slower_and_fails_the_gate(cli):
         "slower",
         "slower",
     ]
-    assert result["answer"].startswith("b is slower than a: its p99 T")
+    assert result["answer"].startswith("b is slower than a: its p99 time ")
     assert "ttft_p99_ms" in result["gate"]["message"]
 
 
@@ -42,8 +42,8 @@ def test_a_better_mean_with_a_worse_tail_is_not_simply_faster(compare):
     b = [(80 + run / 10, 600 + run) for run in range(4)]
     (answer,) = compare("ttft_ms,ttft_p99_ms", a, b, "--json")["headline"]
     assert answer["winner"] is None
-    assert "its TTFT is 20.0% lower" in answer["answer"]
-    assert "But its p99 TTFT is 199% higher" in answer["answer"]
+    assert "its time to first token is 20.0% lower" in answer["answer"]
+    assert "But its p99 time to first token is 199% higher" in answer["answer"]
 
 
 @pytest.mark.parametrize(("requests", "is_judged"), [(3, False), (99, False), (100, True)])

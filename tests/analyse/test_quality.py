@@ -238,7 +238,7 @@ def test_a_variant_that_differs_tops_no_ranking_in_silence():
     evidence = evidence_of([100, 101], [200, 201])
     verdicts = judged(parting(40), parting(4))
     evidence.records = {name: [] for name in "abc"}
-    assert answer(evidence, verdicts).startswith("b has the best throughput at concurrency 1: 200")
+    assert answer(evidence, verdicts).startswith("b has the best throughput at 1 user: 200")
     assert "; the answers of b differ from those of a: 80.0%" in answer(evidence, verdicts)
     assert "The best with the same answers is a." in answer(evidence, verdicts)
 

@@ -221,4 +221,4 @@ def test_later_turns_get_a_verdict_of_their_own():
     verdicts = verdicts_on(evidence)
     (later,) = (result for result in verdicts.comparisons if result.metric == "later_ttft_ms")
     assert (later.verdict, later.holds_overall) == ("faster", True)
-    assert "TTFT in later turns is 76" in verdicts.answer
+    assert "time to first token in later turns is 76" in verdicts.answer

@@ -121,7 +121,7 @@ def test_hidden_reasoning_is_in_ttft_and_not_in_tpot(count, details):
     row, finding = judged(answer([(made(i), " tok") for i in range(30, 40)], 40, count, **details))
     assert (row.ttft_ms, row.tpot_ms, row.output_tokens) == pytest.approx((700, 20, 40))
     (note,) = stream_notes([row])
-    assert "TTFT includes the thinking" in note
+    assert "first token includes the thinking" in note
     assert finding.withholds & LATENCIES == {"ttft_ms"}
 
 
@@ -192,6 +192,11 @@ def test_throughput_is_not_judged_where_both_sides_keep_up():
     findings = load_findings(queue("a", 20, 50), queue("b", 20, 25))
     assert {finding.status for finding in findings} == {"pass"}
     assert {metric for f in findings for metric in f.withholds} == {"output_tokens_per_s"}
+
+
+@pytest.mark.parametrize(("count", "has_p95"), [(19, False), (20, True)])
+def test_a_row_has_a_p95_only_from_20_requests(count, has_p95):
+    assert (queue("a", 20, 50, count).ttft_p95_ms is not None) == has_p95
 
 
 @pytest.mark.parametrize(("count", "has_p99"), [(3, False), (99, False), (100, True)])

@@ -47,7 +47,7 @@ def test_prompts_have_the_length_asked_for_with_the_template(measure, route):
     assert (result["input_tokens"], result["output_tokens"]) == (200, 30)
     assert len(measured(server)) == 8
     assert statuses(result)["lengths"] == "pass"
-    assert set(result["ttft_ms"]) == {"mean", "p50", "p90", "p99"}
+    assert set(result["ttft_ms"]) == {"mean", "p50", "p90", "p95", "p99"}
 
 
 def test_a_second_command_with_the_same_seed_shares_no_prefix(measure):
@@ -297,7 +297,7 @@ def test_hidden_reasoning_is_noted(measure):
     with serving("--thinking", 30, "--tpot-ms", 3) as server:
         result = measure(server, sizes=("--input-tokens", 9, "--output-tokens", 40))
     assert result["output_tokens"] == 40
-    assert any("TTFT includes the thinking" in note for note in result["notes"])
+    assert any("first token includes the thinking" in note for note in result["notes"])
 
 
 def test_a_key_that_the_server_echoes_is_hidden(measure, monkeypatch):

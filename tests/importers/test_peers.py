@@ -99,6 +99,14 @@ def test_p99_latencies_are_imported(name, tails):
     assert (row.ttft_p99_ms, row.tpot_p99_ms, row.e2e_p99_ms) == pytest.approx(tails, abs=0.06)
 
 
+@pytest.mark.parametrize("name", ["aiperf.json", "guidellm.json", "sglang.jsonl"])
+def test_p95_latencies_are_imported(name):
+    row = rows_of(PEERS / name)[0]
+    assert row.ttft_p95_ms <= row.ttft_p99_ms
+    assert row.tpot_p95_ms <= row.tpot_p99_ms
+    assert row.ttft_p95_ms < row.e2e_p95_ms <= row.e2e_p99_ms
+
+
 def test_sglangs_figures_keep_their_meaning(saved):
     means = {"mean_ttft_ms": 110, "mean_tpot_ms": 4, "mean_itl_ms": 4.1, "concurrency": 7.9}
     tails = {"p99_ttft_ms": 300, "p99_tpot_ms": 6, "p99_e2e_latency_ms": 900}
@@ -225,7 +233,7 @@ def test_a_label_and_a_run_number_inside_a_file_come_before_its_name(saved):
     ]
     assert (
         f"fp8 is {files[0]}, {files[1]} (from vllm bench serve, named by its label): "
-        "2 runs of imported at concurrency 4."
+        "2 runs of imported at 4 concurrent requests."
     ) in notes_of(*files)
 
 

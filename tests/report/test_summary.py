@@ -72,7 +72,7 @@ def test_many_variants_get_one_ranking_by_the_objective_with_ties_as_ties(tmp_pa
     assert [r.tied_with_best for r in summary.ranking] == [True, True, False, False, False]
     assert all(r.low < r.value < r.high for r in summary.ranking)
     assert summary.ranking[-1].value == pytest.approx(3 * 25.5, rel=0.03)
-    assert "are tied for the best TPOT at 1 user" in summary.answer
+    assert "are tied for the best time per output token at 1 user" in summary.answer
     page = render(summary, results)
     table = page[page.index("<table>") : page.index("</table>")]
     assert all(words in table for words in ("3, tied", "memory GB", "weights GB", "16.4"))

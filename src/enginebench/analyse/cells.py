@@ -9,7 +9,7 @@ import polars as pl
 
 from enginebench.analyse.conversations import conversation_figures, has_conversations
 from enginebench.analyse.cuts import is_prompt_cut
-from enginebench.analyse.delivery import STEP_TOKENS, backlog_growth_pct, heap_figures
+from enginebench.analyse.delivery import STEP_TOKENS, backlog_growth_pct, heap_figures, lone_ttft_ms
 from enginebench.analyse.distribution import percentile
 from enginebench.analyse.evidence import Limit
 from enginebench.analyse.row import Row
@@ -66,6 +66,8 @@ def row_of(variant: str, run: int, cell: Cell, tables: RawTables) -> Row:
     row.steady, answers = not rounds["window_requests"].has_nulls(), float(ok.height)
     if row.steady:
         answers, tokens = float(rounds["window_requests"].sum()), _total(rounds["window_tokens"])
+    else:  # an unbroken load has uncounted requests around these, so none is known to be alone
+        row.ttft_alone_ms = lone_ttft_ms(requests)
     if ok.height and window_s > 0:
         row.requests_per_s = answers / window_s
         row.output_tokens_per_s = tokens and tokens / window_s
@@ -100,7 +102,7 @@ def _add_acceptance(row: Row, rounds: pl.DataFrame, decoded: float) -> None:
 def _drop_unsupported(row: Row) -> None:
     """Gaps between chunks that were held back time the copying of bytes, not the engine."""
     if (row.unstreamed_pct or 0) > 50:
-        row.tpot_ms = row.tpot_p99_ms = row.itl_ms = None
+        row.tpot_ms = row.tpot_p95_ms = row.tpot_p99_ms = row.itl_ms = None
     elif (row.tokens_per_arrival or 0) > max(STEP_TOKENS, 2 * (row.tokens_per_chunk or 0)):
         row.itl_ms = None
 
@@ -124,6 +126,10 @@ def _request_figures(ok: pl.DataFrame) -> dict[str, Any]:
         *(
             percentile(c(f"{name}_ms"), 99).alias(f"{name}_p99_ms")
             for name in ("ttft", "tpot", "e2e", "send_delay")
+        ),
+        *(
+            percentile(c(f"{name}_ms"), 95).alias(f"{name}_p95_ms")
+            for name in ("ttft", "tpot", "e2e")
         ),
         itl_ms=pl.when(gaps.sum() > 0).then(c("gaps_ms").cast(float).sum() / gaps.sum()),
         ttft_min_ms=c("ttft_ms").min(),

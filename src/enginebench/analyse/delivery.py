@@ -14,6 +14,8 @@ STEP_TOKENS = 8
 _SLICES, _SLICE_ROWS = 10, 50
 _CLIENT_STALL_MS = 50
 _LEAST_ARRIVALS = 9
+_LEAST_LONE_REQUESTS = 3
+_LENGTH_TOLERANCE = 0.25
 
 
 def heap_figures(requests: pl.DataFrame) -> dict[str, Any]:
@@ -43,6 +45,32 @@ def heap_figures(requests: pl.DataFrame) -> dict[str, Any]:
         unstreamed_pct=100 * is_whole.mean(),
         held_start_pct=100 * (is_whole | (c("first") > STEP_TOKENS)).mean(),
     ).row(0, named=True)
+
+
+def lone_ttft_ms(requests: pl.DataFrame) -> float | None:
+    """Return the mean time to first token of the requests that had the server to themselves.
+
+    Such a request found no other under way, and got its first token before the next one was sent.
+    Return None where they are too few, or their prompts are not like those of the whole cell.
+    """
+    c = pl.col
+    computed = (c("input_tokens") - c("cached_tokens").fill_null(0)).clip(1).fill_null(1)
+    found_it_idle = (c("start_s") >= c("end_s").cum_max().shift(1)).fill_null(True)
+    first_token_s = c("start_s") + c("ttft_ms") / 1000
+    stayed_alone = (c("start_s").shift(-1) >= first_token_s).fill_null(True)
+    marked = (
+        requests.select("round", "start_s", "end_s", "ttft_ms", computed=computed)
+        .drop_nulls("start_s")
+        .sort("start_s")
+        .with_columns(is_alone=(found_it_idle & stayed_alone).over("round"))
+        .drop_nulls("ttft_ms")
+    )
+    alone = marked.filter("is_alone")
+    if alone.height < _LEAST_LONE_REQUESTS:
+        return None
+    ttft_ms, tokens = alone.select(c("ttft_ms", "computed").mean()).row(0)
+    scale = marked.select(c("computed").mean()).item() / tokens
+    return float(ttft_ms * scale) if abs(scale - 1) <= _LENGTH_TOLERANCE else None
 
 
 def backlog_growth_pct(ok: pl.DataFrame) -> float | None:

@@ -2,11 +2,11 @@
 
 import polars as pl
 
-_PERCENTILES = (50, 90, 99)
+_PERCENTILES = (50, 90, 95, 99)
 
 
 def percentile(column: pl.Expr, percent: int) -> pl.Expr:
-    """Null where no value of the sample lies beyond it: a p99 needs 100, and a p90 needs 10."""
+    """Null where no value of the sample lies beyond it: a p99 needs 100 values, and a p95 20."""
     is_carried = column.count() * (100 - percent) >= 100 if percent > 50 else pl.lit(True)
     return pl.when(is_carried).then(column.quantile(percent / 100, "linear"))
 

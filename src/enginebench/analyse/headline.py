@@ -1,7 +1,7 @@
 """The answer for each pair of variants, in plain sentences."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
-from statistics import median
 
 from enginebench.analyse.checks.capacity import doubt_about
 from enginebench.analyse.evidence import Evidence
@@ -26,11 +26,11 @@ class CellWords:
 
     def of(self, cell: CellId) -> str:
         """With a leading space, or empty."""
-        return (f" in {cell.workload}" if self._has_several else "") + cell.load
+        return f" in {cell.phrase}" if self._has_several else cell.load
 
     def of_all(self, cells: list[CellId]) -> str:
         if len(cells) > 2:
-            return f" in {len(cells)} cells" if self._has_several else f" at {len(cells)} loads"
+            return f" at {len(cells)} of the measured loads"
         return " and".join(map(self.of, cells))
 
     def capacity(
@@ -65,35 +65,31 @@ def headline(
         names = pair.baseline, pair.candidate
         own = [result for result in results if result.pair == names]
         kept_back = [entry for entry in withheld if entry.pair == names]
-        # A worse tail spoils a win even where it could be chance.
-        winners = {_winner(r) for r in own if r.holds_overall}
-        winners |= {_winner(r) for r in own if winners and _is_a_tail(r) and r.has_winner}
+        # A worse tail spoils a win even where that gap is not sure.
+        winners = {r.winner for r in own if r.holds_overall}
+        winners |= {r.winner for r in own if winners and _is_a_tail(r) and r.has_winner}
         sentences = list(_sentences(evidence, places, names, own))
         if report := evidence.quality_of(*names):
             sentences[0] = with_quality(sentences[0], report)
         if faults := [entry for entry in kept_back if entry.is_fault]:
             metrics = listed(list(dict.fromkeys(METRICS[e.metric].words for e in faults)))
             sentences.append(f"The {faults[0].check} check leaves {metrics} without a verdict.")
-        caveats = [*_caveats(own), *_withheld_details(kept_back)]
+        caveats = [*_caveats(places, own), *_withheld_details(places, kept_back)]
         answers.append(
             PairAnswer(
                 baseline=pair.baseline,
                 candidate=pair.candidate,
                 winner=next(iter(winners)) if len(winners) == 1 else None,
                 answer=" ".join(sentences),
-                details=[*_details(own, evidence.margin_pct), *caveats],
+                details=[*_details(places, own, evidence.margin_pct), *caveats],
                 caveats=caveats,
             )
         )
     return answers
 
 
-def _winner(result: Result) -> str:
-    return result.candidate if result.verdict == "faster" else result.baseline
-
-
 def _is_a_tail(result: Result) -> bool:
-    return "_p99" in result.metric
+    return METRICS[result.metric].percentile is not None
 
 
 def _sentences(
@@ -120,7 +116,7 @@ def _sentences(
             rest = "" if sure else " The rest show no sure gap."
             yield f"{len(invalid)} of {len(results)} {subject}: {why}.{rest}"
     elif not sure:
-        yield _no_winner(names, valid, leading, evidence.margin_pct)
+        yield _no_winner(places, names, valid, leading, evidence.margin_pct)
 
 
 def _leading(evidence: Evidence, results: list[Result]) -> list[Result]:
@@ -151,7 +147,7 @@ def _wins(places: CellWords, valid: list[Result], leading: list[Result]) -> Iter
         yield _win(places, alike)
     elif first.metric != "max_load":
         loser = first.candidate if first.baseline_value else first.baseline
-        yield f"{loser} never met the target{places.of(first.cell)}, and {_winner(first)} did."
+        yield f"{loser} never met the target{places.of(first.cell)}, and {first.winner} did."
     later = [r for r in sure if (r.verdict, r.metric) == (first.verdict, "later_ttft_ms")]
     if later and first.metric != "later_ttft_ms":
         own = next((r for r in later if r.cell == first.cell), later[0])
@@ -164,15 +160,15 @@ def _wins(places: CellWords, valid: list[Result], leading: list[Result]) -> Iter
     ]
     if contrary:
         worst = max(contrary, key=lambda result: (result.holds_overall, _size(result)))
-        doubt = "" if worst.holds_overall else ", which could be chance"
+        doubt = "" if worst.holds_overall else ", though it takes more runs to be sure of that"
         yield f"But {_difference(worst)}{places.of(worst.cell)}{_range(worst)}{doubt}."
         return
     won = {result.cell for result in sure}
-    for verdict, words in (
-        ("indistinguishable", "this setup cannot tell them apart"),
-        ("equivalent", "they are equivalent"),
+    rest = [result for result in leading if result.cell not in won]
+    for cells, words in (
+        ([r.cell for r in rest if r.is_unsure], "this setup cannot tell them apart"),
+        ([r.cell for r in rest if r.verdict == "equivalent"], "they are equivalent"),
     ):
-        cells = [r.cell for r in leading if r.verdict == verdict and r.cell not in won]
         if where := places.of_all(cells).strip():
             yield f"{where[0].upper()}{where[1:]} {words}."
 
@@ -219,7 +215,11 @@ def _difference(result: Result) -> str:
 
 
 def _no_winner(
-    names: tuple[str, str], valid: list[Result], leading: list[Result], margin_pct: float
+    places: CellWords,
+    names: tuple[str, str],
+    valid: list[Result],
+    leading: list[Result],
+    margin_pct: float,
 ) -> str:
     baseline, candidate = names
     same = f"{candidate} and {baseline} are equivalent to within ±{margin_pct:g}%"
@@ -228,48 +228,51 @@ def _no_winner(
     deciding = [result for result in valid if result.decides] or leading
     if all(result.verdict == "equivalent" for result in deciding):
         metrics = listed(list(dict.fromkeys(METRICS[r.metric].words for r in deciding)))
-        where = f" in {deciding[0].cell}" if len(deciding) < len(leading) else ""
+        where = places.of(deciding[0].cell) if len(deciding) < len(leading) else ""
         return f"{same} in {metrics}{where}. The other figures show no sure gap."
     return f"This setup cannot tell {candidate} and {baseline} apart."
 
 
-def _where(subjects: Sequence[Subject]) -> str:
-    named = [f"{METRICS[s.metric].words} in {s.cell}" for s in subjects[:_MOST_NAMED]]
+def _where(places: CellWords, subjects: Sequence[Subject]) -> str:
+    named = [f"{METRICS[s.metric].words}{places.of(s.cell)}" for s in subjects[:_MOST_NAMED]]
     more = len(subjects) - len(named)
     return "; ".join(named) + (f"; {more} more" if more else "")
 
 
-def _details(results: list[Result], margin_pct: float) -> Iterator[str]:
+def _details(places: CellWords, results: list[Result], margin_pct: float) -> Iterator[str]:
     sure = [result for result in results if result.holds_overall]
     for verdict, word in (("faster", "better"), ("slower", "worse")):
         for name, metric in METRICS.items():
             found = [r for r in sure if (r.verdict, r.metric) == (verdict, name)]
             found.sort(key=_size, reverse=True)
             if found:
-                changes = "; ".join(f"{_change(r)} in {r.cell}" for r in found[:2])
-                more = f"; and in {len(found) - 2} more" if len(found) > 2 else ""
+                changes = "; ".join(f"{_change(r)}{places.of(r.cell)}" for r in found[:2])
+                more = f"; and at {counted(len(found) - 2, 'more load')}" if len(found) > 2 else ""
                 yield f"{found[0].candidate} has {word} {metric.words}: {changes}{more}."
-    if doubtful := [r for r in results if r.has_winner and not r.holds_overall]:
-        yield f"With this many comparisons, these gaps could be chance: {_where(doubtful)}."
     if same := [result for result in results if result.verdict == "equivalent"]:
-        yield f"Equivalent to within ±{margin_pct:g}%: {_where(same)}."
+        yield f"Equivalent to within ±{margin_pct:g}%: {_where(places, same)}."
     if invalid := [result for result in results if result.verdict == "invalid"]:
         checks = ", ".join(dict.fromkeys(name for r in invalid for name in r.failed_checks))
         yield f"{len(invalid)} of {len(results)} comparisons are invalid. Failed: {checks}."
 
 
-def _caveats(results: list[Result]) -> Iterator[str]:
+def _caveats(places: CellWords, results: list[Result]) -> Iterator[str]:
     if unclear := [result for result in results if result.verdict == "indistinguishable"]:
-        yield f"Cannot tell apart: {_where(unclear)}. {_resolution(unclear)}"
+        yield f"Cannot tell apart: {_where(places, unclear)}. {_resolution(places, unclear)}"
+    if doubtful := [r for r in results if r.has_winner and not r.holds_overall]:
+        yield (
+            f"Too close to call: {_where(places, doubtful)}. Taken alone, each of these would "
+            "count as a gap, but among this many comparisons noise alone makes a few like them."
+        )
     if odd := [result for result in results if result.odd_run]:
-        more = f", and there is one in {len(odd) - 1} more" if len(odd) > 1 else ""
-        yield f"An odd run: for {_where(odd[:1])}, {odd[0].odd_run}{more}. See its log."
+        more = f" Other figures with an odd run: {len(odd) - 1}." if len(odd) > 1 else ""
+        yield f"An odd run: for {_where(places, odd[:1])}, {odd[0].odd_run}. See its log.{more}"
 
 
-def _withheld_details(withheld: list[Withheld]) -> Iterator[str]:
+def _withheld_details(places: CellWords, withheld: list[Withheld]) -> Iterator[str]:
     for check in dict.fromkeys(entry.check for entry in withheld):
         own = [entry for entry in withheld if entry.check == check]
-        yield f"Not judged: {_where(own)}. The {check} check says: {own[0].reason}"
+        yield f"Not judged: {_where(places, own)}. The {check} check says: {own[0].reason}"
 
 
 def _change(result: Result) -> str:
@@ -281,17 +284,22 @@ def _change(result: Result) -> str:
     return f"{change} (95% interval {low} to {high})"
 
 
-def _resolution(results: list[Result]) -> str:
-    visible = [result.detectable_pct for result in results if result.detectable_pct is not None]
-    if not visible:
+def _resolution(places: CellWords, results: list[Result]) -> str:
+    """Say what it would take to see a gap, in the figures of one comparison's row in the table."""
+    measured = [result for result in results if result.detectable_pct is not None]
+    if not measured:
         if any(result.test == "sequential" for result in results):
-            return "An interval that allows for added runs takes four or more of each."
-        return "One run shows no noise; it takes two or more of each."
-    noise = median(result.noise_pct for result in results if result.noise_pct is not None)
-    words = (
-        f"With {percent(noise, 0, noise, '')} noise per run, this setup finds a gap four times in "
-        f"five once one side is {percent(median(visible), None, None, '')} lower"
+            return "A study that may add runs needs four or more of each variant to show a gap."
+        return "A single run cannot show the noise. Measure each variant at least twice."
+    clearest = min(measured, key=lambda result: result.runs_needed or math.inf)
+    noise, visible = (
+        percent(size, 0, size, sign="")
+        for size in (clearest.noise_pct or 0, clearest.detectable_pct or 0)
     )
-    if needed := [result.runs_needed for result in results if result.runs_needed]:
-        return f"{words}; the clearest observed gap would need {min(needed):,} runs of each."
-    return f"{words}."
+    words = (
+        f"For {_where(places, [clearest])}, runs vary by {noise}, so this setup finds a gap four "
+        f"times in five once one side is {visible} lower."
+    )
+    if clearest.runs_needed:
+        words += f" A gap of the measured size would need {clearest.runs_needed:,} runs of each."
+    return words

@@ -13,15 +13,19 @@ def stream_notes(rows: list[Row]) -> list[str]:
 def bundling_note(rows: list[Row]) -> str | None:
     if (size := max(values(rows, "tokens_per_chunk"), default=1)) < BUNDLED:
         return None
-    return f"Chunks are bundled, {size:.1f} tokens each, so ITL is per chunk and TPOT per token."
+    return (
+        f"The server sends {size:.1f} tokens in each chunk, so the time between chunks (ITL) is "
+        "longer than the time per output token (TPOT)."
+    )
 
 
 def thinking_note(rows: list[Row]) -> str | None:
     if (tokens := max(values(rows, "thinking_tokens"), default=0)) < 1:
         return None
     return (
-        f"TTFT includes the thinking: the server counts {tokens:,.0f} tokens per answer, such as "
-        "hidden reasoning, before any text. TPOT covers the rest."
+        f"The time to first token includes the thinking: the server counts {tokens:,.0f} tokens "
+        "per answer, such as hidden reasoning, before any text. The time per output token covers "
+        "the rest."
     )
 
 

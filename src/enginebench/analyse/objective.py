@@ -10,7 +10,7 @@ from enginebench.study.schema import Objective, Study
 from enginebench.study.source import Keys
 from enginebench.study.workload import Cell
 
-LEAST_FOR_P99 = 100
+LEAST_FOR_P99 = METRICS["ttft_p99_ms"].least_requests
 """Requests in one run of a cell."""
 LEADING_METRICS = ("max_load", "output_tokens_per_s", "tpot_ms", "ttft_ms", "e2e_ms")
 """With no objective, the first of these that is judged in a cell speaks for it."""
@@ -81,9 +81,10 @@ def _metric_problem(metric: str, cell: Cell, rounds: int) -> str | None:
         return f"later turns need conversations. Add sessions or turns to {cell.name}."
     requests = cell.round_requests * workload.turns * rounds
     is_counted = not (workload.duration_s or workload.trace or workload.sessions)
-    if "_p99" in metric and is_counted and requests < LEAST_FOR_P99:
+    tail = METRICS.get(metric)
+    if tail and is_counted and requests < tail.least_requests:
         return (
-            f"a p99 needs {LEAST_FOR_P99} requests in a run, and {cell.label} has {requests}. "
-            "Raise requests or rounds."
+            f"a p{tail.percentile} needs {tail.least_requests} requests in a run, and "
+            f"{cell.label} has {requests}. Raise requests or rounds."
         )
     return None

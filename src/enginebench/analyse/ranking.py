@@ -5,13 +5,17 @@ from enginebench.analyse.evidence import Evidence
 from enginebench.analyse.luck import Expectation, expectations
 from enginebench.analyse.metrics import METRICS
 from enginebench.analyse.objective import LEADING_METRICS, deciding_metrics
+from enginebench.analyse.result import Result
 from enginebench.analyse.row import CellId, Row
 from enginebench.analyse.statistics import ALPHA, interval, typical
 from enginebench.analyse.summary import Rank, RankedBy
-from enginebench.analyse.verdicts import Samples, by_run, objections
+from enginebench.analyse.verdicts import Samples, by_run, judge, objections
 
 
-def ranking(evidence: Evidence, checks: list[Check]) -> tuple[RankedBy | None, list[Rank]]:
+def ranking(
+    evidence: Evidence, checks: list[Check], results: list[Result] | None = None
+) -> tuple[RankedBy | None, list[Rank]]:
+    """Rank the variants. Pass the comparisons as `results` if they have been judged already."""
     groups, against = evidence.by_variant(), objections(checks)
 
     def entrants(cell: CellId, metric: str) -> dict[str, list[Row]]:
@@ -30,7 +34,12 @@ def ranking(evidence: Evidence, checks: list[Check]) -> tuple[RankedBy | None, l
         return None, []
     cell, metric = max(choices, key=lambda choice: len(entrants(*choice)))
     by = RankedBy(**vars(cell), metric=metric)
-    return by, _ranks(evidence, metric, entrants(cell, metric))
+    compared = {
+        frozenset(result.pair): result
+        for result in (judge(evidence, checks) if results is None else results)
+        if (result.cell, result.metric) == (cell, metric) and result.verdict != "invalid"
+    }
+    return by, _ranks(evidence, metric, entrants(cell, metric), compared)
 
 
 def _choices(evidence: Evidence) -> list[tuple[CellId, str]]:
@@ -42,11 +51,17 @@ def _choices(evidence: Evidence) -> list[tuple[CellId, str]]:
     cells = list(dict.fromkeys(row.cell for row in evidence.rows))
     first = [cell for cell in cells if cell.workload == cells[0].workload]
     first.sort(key=lambda cell: -(cell.concurrency or cell.rate or 0))
-    metrics = dict.fromkeys([*LEADING_METRICS[1:], *METRICS])
+    unasked = [name for name, metric in METRICS.items() if metric.is_judged_unasked]
+    metrics = dict.fromkeys([*LEADING_METRICS[1:], *unasked])
     return [(cell, metric) for cell in first for metric in metrics]
 
 
-def _ranks(evidence: Evidence, metric: str, entrants: dict[str, list[Row]]) -> list[Rank]:
+def _ranks(
+    evidence: Evidence,
+    metric: str,
+    entrants: dict[str, list[Row]],
+    compared: dict[frozenset[str], Result],
+) -> list[Rank]:
     figures = {name: list(by_run(rows, metric).values()) for name, rows in entrants.items()}
     is_descending = METRICS[metric].higher_is_better
     order = sorted(figures, key=lambda name: typical(figures[name]), reverse=is_descending)
@@ -54,6 +69,9 @@ def _ranks(evidence: Evidence, metric: str, entrants: dict[str, list[Row]]) -> l
     intervals = {name: interval(figures[name], evidence.designs.get(name)) for name in order}
 
     def is_behind(name: str, leader: str) -> bool:
+        # A pair that has a comparison keeps that verdict, so that the two never disagree.
+        if result := compared.get(frozenset((leader, name))):
+            return result.holds_overall and result.winner == leader
         design = evidence.shared_design(leader, name)
         samples = Samples.of(metric, entrants[leader], entrants[name], design)
         verdict = samples.verdict(evidence.margin_pct, samples.gap(alpha), alpha)

@@ -58,6 +58,16 @@ class Result(Subject):
     def has_winner(self) -> bool:
         return self.verdict in ("faster", "slower")
 
+    @property
+    def winner(self) -> str | None:
+        """The better side by this comparison alone. It is sure only if `holds_overall`."""
+        return {"faster": self.candidate, "slower": self.baseline}.get(self.verdict)
+
+    @property
+    def is_unsure(self) -> bool:
+        """Neither a gap nor its absence is shown, once all comparisons are judged together."""
+        return self.verdict == "indistinguishable" or (self.has_winner and not self.holds_overall)
+
 
 @dataclass(frozen=True)
 class Withheld(Subject):

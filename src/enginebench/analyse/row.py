@@ -12,7 +12,7 @@ class CellId:
     concurrency: int | None
     rate: float | None
     steady: bool | None = field(default=None, compare=False)
-    """Only words the load: as users, as a burst, or as a concurrency where it is not known."""
+    """Only words the load: as users, as a burst, or as concurrent requests if not known."""
 
     @classmethod
     def of(cls, cell: Cell) -> Self:
@@ -20,7 +20,17 @@ class CellId:
 
     @property
     def load(self) -> str:
+        """Name the load as people do, such as " at 4 users". The words start with a space."""
+        if self.concurrency == 1 and not self.rate:
+            return " at 1 user"
+        if self.concurrency and not self.rate and self.steady is None:
+            return f" at {self.concurrency:,} concurrent requests"
         return load_words(self.concurrency, self.rate, self.steady)
+
+    @property
+    def phrase(self) -> str:
+        """The cell in a sentence, such as "the chat workload at 4 users"."""
+        return f"the {self.workload} workload{self.load}"
 
     @property
     def csv_name(self) -> str:
@@ -143,6 +153,11 @@ class Row:
     """Every count of cached tokens was a multiple of this."""
     new_prompts_cached_pct: float | None = None
     """First turns that the cache served whole, though a part of each was meant to be new."""
+    ttft_p95_ms: float | None = None
+    tpot_p95_ms: float | None = None
+    e2e_p95_ms: float | None = None
+    ttft_alone_ms: float | None = None
+    """The time to first token of the requests that had the server to themselves."""
 
     @property
     def cell(self) -> CellId:

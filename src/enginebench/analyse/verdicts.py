@@ -7,7 +7,7 @@ from statistics import fmean, median
 from enginebench.analyse.checks.finding import Check, Finding
 from enginebench.analyse.evidence import Design, Evidence
 from enginebench.analyse.metrics import METRICS
-from enginebench.analyse.objective import LEAST_FOR_P99, deciding_alpha, deciding_metrics
+from enginebench.analyse.objective import deciding_alpha, deciding_metrics
 from enginebench.analyse.result import Result, Verdict, Withheld
 from enginebench.analyse.row import CellId, Row
 from enginebench.analyse.statistics import ALPHA, Gap, gap, holm, odd_run, typical
@@ -19,7 +19,7 @@ _LEAST_NOISE = {"max_load": 0.02}
 
 def by_run(rows: list[Row], metric: str) -> dict[int, float]:
     """The figures that a verdict may rest on."""
-    least = LEAST_FOR_P99 if "_p99" in metric else 0
+    least = METRICS[metric].least_requests if metric in METRICS else 0
     return {
         row.run: figure
         for row in rows
@@ -81,6 +81,8 @@ class _Meeting:
     base: list[Row]
     other: list[Row]
     findings: list[tuple[str, Finding]]
+    metrics: list[str]
+    """The figures to judge, wherever both sides have them."""
 
     @property
     def failed(self) -> list[str]:
@@ -95,7 +97,7 @@ class _Meeting:
 
     def present(self) -> list[str]:
         combine = any if self.failed else all
-        found = [m for m in METRICS if combine(by_run(r, m) for r in (self.base, self.other))]
+        found = [m for m in self.metrics if combine(by_run(r, m) for r in (self.base, self.other))]
         # In a search, all else was measured at a different load on each side.
         return ["max_load"] if "max_load" in found else found
 
@@ -112,13 +114,16 @@ def objections(checks: list[Check]) -> dict[str | None, list[tuple[str, Finding]
 
 def _meetings(evidence: Evidence, checks: list[Check]) -> Iterator[_Meeting]:
     groups, against = evidence.by_variant(), objections(checks)
+    objective = evidence.study.objective if evidence.study else None
+    asked = objective.metric if objective else None
+    metrics = [name for name, one in METRICS.items() if one.is_judged_unasked or name == asked]
     for pair in evidence.pairs:
         names = (pair.baseline, pair.candidate)
         base, other = (groups.get(name, {}) for name in names)
         own = [entry for name in names for entry in against.get(name, [])]
         for cell in base | other:
             findings = [(name, f) for name, f in own if f.bears_on(names, cell)]
-            yield _Meeting(names, cell, base.get(cell, []), other.get(cell, []), findings)
+            yield _Meeting(names, cell, base.get(cell, []), other.get(cell, []), findings, metrics)
 
 
 def withheld(evidence: Evidence, checks: list[Check]) -> list[Withheld]:

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from enginebench.analyse.evidence import Limit
+from enginebench.analyse.metrics import FIGURES
 from enginebench.cli.common import hardware_flag, model_flag, peaks_of, print_json, roofline_of
 from enginebench.cli.workload_flags import workload_from
 from enginebench.client.endpoint import Endpoint
@@ -21,7 +22,6 @@ from enginebench.printable import plain
 from enginebench.redaction import Redactor, secrets_in
 from enginebench.report.tables import Table, exit_status, number
 from enginebench.report.terminal import show_checks, show_table
-from enginebench.report.traffic import traffic_lines
 from enginebench.study.paths import url_problem
 from enginebench.study.workload import MAX_DURATION_S, MAX_REQUESTS, cells_of
 from enginebench.variables import expand, variable
@@ -163,7 +163,7 @@ def _show(result: dict[str, Any]) -> None:
         "input_tokens": "{} tokens in",
         "output_tokens": "{} tokens out",
         "output_tokens_per_s": "{} tokens/s",
-        "goodput_per_s": "goodput {} requests/s",
+        "goodput_per_s": "{} requests/s within the targets (goodput)",
         "max_load": "highest load that met the targets {}",
     }
     print(
@@ -171,13 +171,13 @@ def _show(result: dict[str, Any]) -> None:
         end="\n\n",
     )
     names = {"ttft_ms": "TTFT", "tpot_ms": "TPOT", "itl_ms": "ITL", "e2e_ms": "E2E"}
-    rows = [[name, *result[key].values()] for key, name in names.items()]
-    show_table(Table("", ["ms", "mean", "p50", "p90", "p99"], rows))
-    for line in traffic_lines(result):
-        print(line)
+    rows = [
+        [f"{FIGURES[key].words} ({short})", *result[key].values()] for key, short in names.items()
+    ]
+    show_table(Table("", ["milliseconds", *result["ttft_ms"]], rows))
     shares = [f"{phase} {share:.0f}%" for phase, share in result["roofline_pct"].items() if share]
     if shares:
-        print(f"Of the roofline: {', '.join(shares)}.")
+        print(f"Share of the hardware's limit (the roofline): {', '.join(shares)}.")
     for note in result["notes"]:
         print(f"Note: {note}")
     show_checks(result["checks"])

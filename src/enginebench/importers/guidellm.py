@@ -55,8 +55,8 @@ def _row(benchmark: dict[str, Any], variant: str) -> Row:
     def figure(name: str, factor: float = 1) -> float | None:
         return positive(dig(benchmark["metrics"], name, "successful", "mean"), factor)
 
-    def p99(name: str, factor: float = 1) -> float | None:
-        return positive(dig(benchmark["metrics"], name, "successful", "percentiles", "p99"), factor)
+    def tail(name: str, which: str, factor: float = 1) -> float | None:
+        return positive(dig(benchmark["metrics"], name, "successful", "percentiles", which), factor)
 
     totals = _totals(benchmark)
     requests = dig(benchmark, "requests", "successful") or []
@@ -76,9 +76,12 @@ def _row(benchmark: dict[str, Any], variant: str) -> Row:
         tpot_ms=mean([positive(r.get("inter_token_latency_ms")) for r in requests])
         or figure("inter_token_latency_ms"),
         e2e_ms=mean([_e2e_ms(request) for request in requests]) or figure("request_latency", 1000),
-        ttft_p99_ms=p99("time_to_first_token_ms"),
-        tpot_p99_ms=p99("inter_token_latency_ms"),
-        e2e_p99_ms=p99("request_latency", 1000),
+        ttft_p95_ms=tail("time_to_first_token_ms", "p95"),
+        tpot_p95_ms=tail("inter_token_latency_ms", "p95"),
+        e2e_p95_ms=tail("request_latency", "p95", 1000),
+        ttft_p99_ms=tail("time_to_first_token_ms", "p99"),
+        tpot_p99_ms=tail("inter_token_latency_ms", "p99"),
+        e2e_p99_ms=tail("request_latency", "p99", 1000),
         requests_ok=totals["successful"],
         requests_failed=totals["errored"],
         input_tokens=figure("prompt_token_count"),

@@ -56,6 +56,7 @@ def read(result: dict[str, Any]) -> Iterator[Imported]:
         requests_per_s=positive(result.get("request_throughput")),
         goodput_per_s=number(result.get("request_goodput")),
         e2e_ms=positive(result.get("mean_e2e_latency_ms")),
+        e2e_p95_ms=positive(result.get("p95_e2e_latency_ms")),
         e2e_p99_ms=positive(result.get("p99_e2e_latency_ms")),
         requests_ok=completed,
         requests_failed=sum(map(bool, errors)) if errors else None,
@@ -68,6 +69,8 @@ def read(result: dict[str, Any]) -> Iterator[Imported]:
         row.tpot_ms = positive(result.get("mean_tpot_ms"))
         row.itl_ms = positive(result.get("mean_itl_ms"))
         row.ttft_p50_ms = positive(result.get("median_ttft_ms"))
+        row.ttft_p95_ms = positive(result.get("p95_ttft_ms"))
+        row.tpot_p95_ms = positive(result.get("p95_tpot_ms"))
         row.ttft_p99_ms = positive(result.get("p99_ttft_ms"))
         row.tpot_p99_ms = positive(result.get("p99_tpot_ms"))
     settings = {name: result.get(name) for name in ("backend", "dataset_name")}

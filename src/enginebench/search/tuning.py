@@ -114,7 +114,7 @@ class Tuning:
         short = {
             "runs": 1,
             "warmup_rounds": min(protocol.warmup_rounds, 1),
-            "rounds": protocol.rounds if "_p99" in self.metric else shorter,
+            "rounds": protocol.rounds if "_p9" in self.metric else shorter,
         }
         folder = self.execution.folder / TRIALS
         return Trials(self.execution, folder, cell, protocol.model_copy(update=short))

@@ -119,8 +119,8 @@ def _served(rows: list[Row], probe: CacheProbe | None, is_repeating: bool) -> st
             fresh_ms = probe.fresh_ms * min(row.input_tokens / probe.tokens, 1) ** 1.5
             if is_repeating or fresh_ms > HIT_SPEED_UP * row.ttft_ms:
                 return (
-                    f"the prefix cache served it: TTFT is {row.ttft_ms:,.0f} ms, while a fresh "
-                    f"prompt takes {probe.fresh_ms:,.0f} ms and a repeated one "
+                    f"the prefix cache served it: the first token took {row.ttft_ms:,.0f} ms, "
+                    f"while a fresh prompt takes {probe.fresh_ms:,.0f} ms and a repeated one "
                     f"{probe.repeated_ms:,.0f} ms."
                 )
     return None

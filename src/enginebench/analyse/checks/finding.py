@@ -25,7 +25,7 @@ class Finding:
 
     def withholds_metric(self, metric: str) -> bool:
         """A tail, or a mean over the later turns, is no better known than the whole mean."""
-        whole_mean = metric.replace("_p99", "").removeprefix("later_")
+        whole_mean = metric.replace("_p99", "").replace("_p95", "").removeprefix("later_")
         return bool({metric, whole_mean} & self.withholds)
 
     def bears_on(self, pair: tuple[str, str], cell: CellId) -> bool:

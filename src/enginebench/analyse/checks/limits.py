@@ -54,7 +54,10 @@ def roofline(evidence: Evidence) -> Iterator[Finding]:
                 worst = max(breaches, key=lambda breach: breach.ratio > breach.margin)
                 findings.append(Finding(*_judge(worst, limit), variant, cell))
             elif any(row.ttft_ms and not row.input_tokens for row in rows):
-                reason = "TTFT is not checked: the prompt length is not known. Give --input-tokens."
+                reason = (
+                    "the time to first token is not checked: the prompt length is not known. "
+                    "Give --input-tokens."
+                )
                 findings.append(Finding("skipped", reason, variant, cell))
         every = [row for rows in cells.values() for row in rows]
         if not is_checked:
@@ -74,7 +77,7 @@ def _against_limits(row: Row, roofline: Roofline, limit: Limit) -> Iterator[_Bre
             floor_ms = roofline.prefill_floor_ms(max(computed - template, 1))
             amount = f"{computed:,.0f} {'uncached ' if computed < tokens else ''}tokens"
             words = (
-                f"a TTFT of {ttft_ms:,.1f} ms for {amount} is under the floor of "
+                f"a first token after {ttft_ms:,.1f} ms for {amount} is under the floor of "
                 f"{floor_ms:,.1f} ms (estimate {roofline.prefill_estimate_ms(computed):,.1f} ms)"
             )
             is_reading = floor_ms <= roofline.prefill_floor_ms(1)
@@ -96,7 +99,7 @@ def _against_decode_floor(
     row: Row, tpot_ms: float, context: float, roofline: Roofline
 ) -> Iterator[_Breach]:
     floor_ms = roofline.decode_floor_ms(context)
-    words = f"a TPOT of {tpot_ms:,.2f} ms is under the floor of"
+    words = f"a time per output token of {tpot_ms:,.2f} ms is under the floor of"
     margin = _decode_margin(row, roofline) * floor_ms / _leanest(roofline).decode_floor_ms(context)
     yield _Breach(floor_ms / tpot_ms, margin, f"{words} {floor_ms:,.2f} ms", _DECODE_CAUSE)
     if (batch := _decoding_together(row, tpot_ms)) >= 2:

@@ -15,8 +15,9 @@ _BOTH = _TTFT | {"tpot_ms", "tpot_p99_ms"}
 _AGAINST_TARGETS = frozenset({"goodput_per_s", "max_load"})
 _MOST_HELD_PCT = 25
 _BUFFERS = (
-    "so TTFT and TPOT get no verdict. A proxy may buffer the stream, or the server hold text back "
-    "for a tool-call parser or a stream interval. Measure the server directly, with those off."
+    "so the time to first token and the time per output token get no verdict. A proxy may buffer "
+    "the stream, or the server may hold text back for a tool-call parser or a stream interval. "
+    "Measure the server directly, with those off."
 )
 
 
@@ -53,7 +54,8 @@ def _held_back(rows: list[Row], is_speculative: bool) -> Iterator[tuple[str, fro
     elif (per_chunk := mean_of(rows, "tokens_per_chunk")) and per_chunk < 1 / BUNDLED:
         words = (
             f"the stream has {1 / per_chunk:.1f} chunks for each token, so something cuts the text "
-            "up and paces it, and TTFT and TPOT get no verdict. Measure the server directly."
+            "up and paces it. The time to first token and the time per output token get no "
+            "verdict. Measure the server directly."
         )
         yield words, _BOTH
 
@@ -71,4 +73,5 @@ def _without_text(rows: list[Row]) -> Iterator[tuple[str, frozenset[str]]]:
         )
         yield words, frozenset(METRICS)
     else:
-        yield f"{note} TTFT gets no verdict: have the reasoning streamed, or turn it off.", _TTFT
+        fix = "Have the reasoning streamed, or turn it off."
+        yield f"{note} The time to first token gets no verdict. {fix}", _TTFT

@@ -113,12 +113,11 @@ def _is_natural(rows: list[Row]) -> bool:
 
 def _unequal_answers(base: list[Row], other: list[Row]) -> str | None:
     a, b = mean_of(base, "output_tokens"), mean_of(other, "output_tokens")
+    judged = "only the time to first token and the time per output token are judged."
     if a is None or b is None:
-        return "the answers' lengths are not known, so only TTFT and TPOT are judged."
+        return f"the answers' lengths are not known, so {judged}"
     if _differ(a, b):
-        return (
-            f"answers average {b:,.1f} tokens against {a:,.1f}, so only TTFT and TPOT are judged."
-        )
+        return f"answers average {b:,.1f} tokens against {a:,.1f}, so {judged}"
     return None
 
 

@@ -44,7 +44,7 @@ def marks_clause(report: QualityReport) -> str:
         unread = f"{marks.candidate_unread} against {marks.baseline_unread}"
         shares += f" ({unread} of {marks.marked} could not be read)"
     if marks.verdict == "indistinguishable":
-        return f", with {shares}, which could be chance"
+        return f", with {shares}, which is too close to call"
     return f", and they are {marks.verdict}, with {shares}"
 
 
