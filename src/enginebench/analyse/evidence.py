@@ -67,6 +67,10 @@ class Evidence:
     """By variant: how each results folder that holds its runs describes it."""
     varied: dict[str, set[str]] = field(default_factory=dict)
     """By variant: the keys that its matrix or its search set, which are meant to differ."""
+    deploy_commands: dict[str, str | None] = field(default_factory=dict)
+    """By variant."""
+    unpriced: set[str] = field(default_factory=set)
+    """The variants whose price is in another currency than the rest, and so cannot be used."""
     untuned: set[str] = field(default_factory=set)
     """The variants that are there only to show what tuning gained."""
     answers: dict[str, dict[int, StoredAnswers]] = field(default_factory=dict)

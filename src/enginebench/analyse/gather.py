@@ -1,5 +1,6 @@
 """Collects the evidence in a results folder."""
 
+import re
 from dataclasses import replace
 
 import polars as pl
@@ -16,6 +17,7 @@ from enginebench.hardware.catalogue import stated_peaks
 from enginebench.hardware.nvml import throttled_shares
 from enginebench.results.folder import ResultsFolder
 from enginebench.results.record import Record
+from enginebench.study.prices import machine_price
 
 
 def gather(stored: ResultsFolder) -> Evidence:
@@ -30,6 +32,7 @@ def gather(stored: ResultsFolder) -> Evidence:
     evidence.repeats = repeats_in_study(stored)
     evidence.designs = dict.fromkeys(study.variants, _design(stored))
     evidence.sides = {name: [Side.of(stored, name)] for name in study.variants}
+    evidence.deploy_commands = {name: _deploy_command(stored, name) for name in study.variants}
     evidence.varied = {name: set(one.values) for name, one in stored.manifest.matrix.items()}
     for tuned in stored.manifest.tuned:
         evidence.untuned.add(tuned.untuned)
@@ -48,8 +51,8 @@ def gather(stored: ResultsFolder) -> Evidence:
                 counts = prompt_counts(tables.requests)
                 evidence.prompt_counts.setdefault((run.variant, row.cell), []).append(counts)
             add_roofline_shares(row, evidence.limits[run.variant])
-            if (price := study.report.price_per_hour) and row.output_tokens_per_s:
-                hourly = price * (study.variants[run.variant].settings.tensor_parallel or 1)
+            hourly = machine_price(study, study.variants[run.variant])
+            if hourly is not None and row.output_tokens_per_s:
                 row.cost_per_million_tokens = hourly / 3600 / row.output_tokens_per_s * 1e6
             evidence.rows.append(row)
             if times := round_times(cell, tables.requests):
@@ -61,6 +64,14 @@ def gather(stored: ResultsFolder) -> Evidence:
     cells = {CellId.of(cell): rank for rank, cell in enumerate(study.cells)}
     evidence.rows.sort(key=lambda row: (variants[row.variant], row.run, cells[row.cell]))
     return evidence
+
+
+def _deploy_command(stored: ResultsFolder, name: str) -> str | None:
+    """Return the stored command, without the fixed seed that an earlier release left in it."""
+    command, variant = stored.manifest.deploy_commands.get(name), stored.study.variants[name]
+    if not command or variant.kind != "built-in" or any("seed" in word for word in variant.args):
+        return command
+    return re.sub(r" --(random-)?seed 0(?= )", "", command, count=1)
 
 
 def _design(stored: ResultsFolder) -> Design:

@@ -170,7 +170,7 @@ def _variant(stored: ResultsFolder, evidence: Evidence, name: str) -> VariantRep
         image=latest.image,
         model_revision=latest.model_revision,
         build=latest.build,
-        deploy_command=stored.manifest.deploy_commands.get(name),
+        deploy_command=evidence.deploy_commands.get(name),
     )
 
 

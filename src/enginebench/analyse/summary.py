@@ -7,6 +7,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 from enginebench.analyse.quality.report import Accuracy, QualityReport
+from enginebench.analyse.recommendation.report import Recommendation
 from enginebench.analyse.result import Result, Status, Verdict, Withheld
 from enginebench.analyse.row import CellId, Row
 from enginebench.analyse.wording import to_precision
@@ -94,6 +95,8 @@ class Verdicts(Stored):
 
     format: int = FORMAT
     margin_pct: float
+    recommendation: Recommendation | None = None
+    """None only in the summary of an earlier release."""
     answer: str = ""
     """A sentence or two on the whole."""
     headline: list[PairAnswer]

@@ -13,8 +13,10 @@ from enginebench.redaction import Hider
 from enginebench.resolve.names import slug
 from enginebench.resolve.resolved import ResolvedVariant
 from enginebench.runtimes.base import Assignment, Task
+from enginebench.study.schema import Variant
 
 PORT = 8000
+_SEED_FLAGS = ("--seed", "--random-seed")
 
 
 def deploy_command(resolved: ResolvedVariant) -> str | None:
@@ -31,7 +33,7 @@ def deploy_command(resolved: ResolvedVariant) -> str | None:
     )
     deployment, hide = resolved.engine.deployment(variant, places, launch), Hider()
     files = {name: hide(text) for name, text in deployment.files.items()}
-    command = hide(task.command)
+    command = hide(_without_our_seed(task.command, variant))
     if any(str(task.scratch) in word for word in (*command, *task.env.values(), deployment.beside)):
         command = ["sh", "-c", _script(command, Deployment(files, deployment.beside), task.scratch)]
     inherited = resolved.inherited
@@ -44,6 +46,18 @@ def deploy_command(resolved: ResolvedVariant) -> str | None:
     if task.gpus and (mhz := variant.settings.lock_clocks_mhz):
         line = f"sudo nvidia-smi -i {','.join(task.gpus)} --lock-gpu-clocks {mhz},{mhz} && {line}"
     return line
+
+
+def _without_our_seed(command: list[str], variant: Variant) -> list[str]:
+    """Drop the seed that we fix for measuring. In service, a retry would repeat its answer.
+
+    A seed that the user wrote, in `args` or in a custom command, stays.
+    """
+    ours = command[: len(command) - len(variant.args)] if variant.kind == "built-in" else []
+    for index, word in enumerate(ours):
+        if word in _SEED_FLAGS:
+            return [*command[:index], *command[index + 2 :]]
+    return command
 
 
 def _shell_name(name: str) -> str:

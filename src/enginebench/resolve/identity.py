@@ -28,6 +28,7 @@ _ASKING = 1  # raise this when the quality step comes to ask in another way
 _PROMPT_READER = 2  # raise this when a file of prompts comes to give other prompts
 
 _NOT_IN_IDENTITY = {"model", "revision", "base_image", "build", "api_key_env", "speculative"}
+_NOT_IN_IDENTITY |= {"price_per_hour"}
 # A workload's value is left out of its key where it is this one. These are not "the defaults":
 # they never change, so that a new default is a new key. Add a new workload key's first default.
 _UNSAID = {"arrival": "poisson", "burstiness": 1, "route": "completions", "trace_speed": 1}

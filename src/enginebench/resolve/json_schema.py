@@ -6,6 +6,8 @@ from typing import Any
 from enginebench.engines import engine_names
 from enginebench.study.schema import Study
 
+_PRICE_AS_TEXT = {"type": "string", "pattern": r"^[^-]*\d[^-]*$"}
+
 
 def study_schema() -> dict[str, Any]:
     schema = Study.model_json_schema()
@@ -14,6 +16,8 @@ def study_schema() -> dict[str, Any]:
     parts["Variant"]["properties"]["engine"]["examples"] = engine_names()
     parts["Lengths"] = {"anyOf": [{"type": "integer", "minimum": 1}, parts["Lengths"]]}
     parts["Hardware"] = {"anyOf": [{"type": "string"}, parts["Hardware"]]}
+    for part in ("Variant", "Report"):  # a price may name its currency, as in `2.50 EUR`
+        parts[part]["properties"]["price_per_hour"]["anyOf"].append(_PRICE_AS_TEXT)
     schema["required"].remove("name")
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **_widen(schema)}
 
@@ -25,7 +29,7 @@ def _widen(node: Any) -> Any:
     if not isinstance(node, dict):
         return node
     node = {key: _widen(value) for key, value in node.items()}
-    if node.get("type") == "string" and "enum" not in node:
+    if node.get("type") == "string" and not {"enum", "pattern"} & node.keys():
         return node | {"type": ["string", "number", "boolean"]}
     if node.get("type") == "array":
         del node["type"]

@@ -13,6 +13,7 @@ from enginebench.resolve.rules import broken_rules
 from enginebench.results.lock import hidden_places
 from enginebench.study.messages import problems_in
 from enginebench.study.paths import locate_model, user_path
+from enginebench.study.prices import in_one_currency
 from enginebench.study.schema import Study
 from enginebench.study.source import Keys, Problem, Source
 
@@ -22,9 +23,10 @@ def load_study(source: Source) -> Study:
 
 
 def load_expanded(source: Source) -> Expansion:
-    data = {"name": source.path.stem, **source.data}
+    data, currencies = in_one_currency({"name": source.path.stem, **source.data})
     hidden = "this value was hidden when the study was stored. Write the real value here."
     problems = [*source.problems, *(Problem(keys, hidden) for keys in hidden_places(source.data))]
+    problems += currencies
     try:
         study: Study | None = Study.model_validate(data)
     except ValidationError as error:
@@ -68,6 +70,8 @@ def _remove(data: Any, keys: Keys) -> None:
 
 def _follows_from(problem: Problem, earlier: list[Problem], source: Source) -> bool:
     """A rule that asks for a key is no news where that key is there, but faulty or misspelt."""
+    if problem.keys[:1] == ("demand",):  # its workload may have lost a faulty slo or search
+        return any(other.keys[:1] in (("workloads",), ("demand",)) for other in earlier)
     same_entry = [other for other in earlier if other.keys[:2] == problem.keys[:2]]
     is_written = problem.keys in source.lines or problem.keys[2:3] == ("settings",)
     return any(not is_written or other.keys == problem.keys for other in same_entry)

@@ -12,6 +12,7 @@ from enginebench.hardware.catalogue import hardware_problem
 from enginebench.models.library import ModelSource
 from enginebench.models.shape import Shape
 from enginebench.resolve.fit import misfits, past_the_memory, shape_if_known
+from enginebench.study.demand import demand_problems
 from enginebench.study.paths import image_problem, url_problem, user_path
 from enginebench.study.schema import Settings, Study, Variant
 from enginebench.study.source import Keys, Problem
@@ -37,6 +38,7 @@ def broken_rules(study: Study, written_variants: list[str], folder: Path) -> Ite
     yield from _workload_problems(study)
     yield from _quality_problems(study)
     yield from (Problem(keys, message) for keys, message in objective_problems(study))
+    yield from demand_problems(study)
     if study.protocol.budget_minutes and study.protocol.runs != "auto":
         yield Problem(("protocol", "budget_minutes"), "a budget needs `runs: auto`.")
 

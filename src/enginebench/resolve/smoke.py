@@ -27,6 +27,7 @@ def smoke_of(execution: Execution) -> Execution:
         "workloads": workloads,
         "comparisons": [],
         "objective": None,
+        "demand": None,
         "quality": None,
         "protocol": study.protocol.model_copy(update=once | {"cooldown_timeout_s": 0}),
     }

@@ -124,7 +124,7 @@ def stored_variant(resolved: ResolvedVariant, key: str | None) -> StoredVariant:
     has_command = is_ours and not resolved.is_draft and identity.materials(resolved) is not None
     command = resolved.launch(resolved.placeholder_paths).command if has_command else []
     fields = {
-        "variant": hide(variant.model_dump(mode="json")),
+        "variant": hide(variant.model_dump(mode="json", exclude={"price_per_hour"})),
         "compile_inputs": hide(resolved.compile_inputs),
         "command": hide(command),
         "watched": {str(path): content for path, content in resolved.watched.items()},

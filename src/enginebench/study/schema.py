@@ -36,6 +36,7 @@ from enginebench.study.workload import (
 )
 
 MAX_VARIANTS = 128
+MAX_AMOUNT = 1_000_000_000
 Index = Annotated[int, Field(ge=0)]
 _OFF = ("false", "no", "off", "none")
 _METHOD_NAMES = {"n-gram": "ngram", "draft_model": "draft", "heads": "mtp"}
@@ -161,6 +162,8 @@ class Variant(Section):
     headers: dict[str, str] = {}
     speculative: bool = False
     """The server decodes speculatively, so it may beat the bandwidth floor."""
+    price_per_hour: Annotated[float, Field(ge=0, le=MAX_AMOUNT)] | None = None
+    """The price of one machine for this variant. Default: report.price_per_hour for each GPU."""
     matrix: Choices = {}
     """Values by setting. Each combination becomes a variant of its own."""
     tune: Annotated[Choices | Literal["auto"], WrapValidator(_auto_or_choices)] = {}
@@ -217,6 +220,31 @@ class Objective(Section):
     concurrency: Count | None = None
     rate: Positive | None = None
     metric: CaseBlind[str] = "output_tokens_per_s"
+
+
+class Demand(Section):
+    """The load that all the machines together must serve, within the workload's targets."""
+
+    workload: Label | None = None
+    """Default: the only one with latency targets."""
+    rate: Annotated[float, Field(gt=0, le=MAX_AMOUNT)] | None = None
+    """Requests a second, or conversations a second where the workload has them."""
+    concurrency: Annotated[int, Field(ge=1, le=MAX_AMOUNT)] | None = None
+    """Users at the same time."""
+
+    @property
+    def over(self) -> Literal["concurrency", "rate"]:
+        return "rate" if self.rate else "concurrency"
+
+    @property
+    def load(self) -> float:
+        return self.rate or self.concurrency or 0
+
+    @model_validator(mode="after")
+    def _has_one_load(self) -> Self:
+        if bool(self.rate) == bool(self.concurrency):
+            raise ValueError("give either rate (requests a second) or concurrency (users).")
+        return self
 
 
 Runs = Annotated[int, Field(ge=1, le=200)]
@@ -330,6 +358,7 @@ class Study(Section):
         AfterValidator(one_for_each_depth),
     ]
     objective: Objective | None = None
+    demand: Demand | None = None
     quality: Annotated[Quality | None, BeforeValidator(_section_or_switch)] = None
     protocol: Protocol = Protocol()
     report: Report = Report()

@@ -55,7 +55,13 @@ def _offered_load(evidence: Evidence) -> Iterator[Finding]:
     groups = evidence.by_variant()
     for variant, cells in groups.items():
         for cell, rows in cells.items():
-            if _is_overloaded(rows):
+            if any(row.max_load and row.backlog_growth_pct for row in rows):
+                words = (
+                    "overloaded: its search ended at a rate at which the queue kept growing, so "
+                    "that rate is not its capacity. Run the search again."
+                )
+                yield Finding("warn", words, variant, cell, withholds=frozenset({"max_load"}))
+            elif is_overloaded(rows):
                 offered = f"{cell.rate:g}" if cell.rate else "the load"
                 words = (
                     f"overloaded: it served {mean_of(rows, 'requests_per_s') or 0:,.1f} requests/s "
@@ -76,14 +82,14 @@ def _offered_load(evidence: Evidence) -> Iterator[Finding]:
                 )
 
 
-def _is_overloaded(rows: list[Row]) -> bool:
+def is_overloaded(rows: list[Row]) -> bool:
     growths = values(rows, "backlog_growth_pct")
     return bool(growths) and 2 * sum(map(bool, growths)) >= len(growths)
 
 
 def _kept_up(rows: list[Row]) -> bool:
     if values(rows, "backlog_growth_pct"):
-        return not _is_overloaded(rows)
+        return not is_overloaded(rows)
     # Another tool's files have only the rates.
     offered, served = mean_of(rows, "rate"), mean_of(rows, "requests_per_s")
     return bool(offered and served and served > _KEPT_UP_SHARE * offered)

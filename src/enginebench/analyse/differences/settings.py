@@ -10,8 +10,8 @@ from enginebench.study.schema import Settings, Study, Variant
 
 _POOL_TOLERANCE = 0.02
 _LARGEST_BLOCK = 256
-# These only say how to reach a server, or what it is made of.
-_NOT_FACTORS = {"settings", "api_key_env", "headers", "served_model", "watch"}
+# These only say how to reach a server, what it is made of, or what it costs.
+_NOT_FACTORS = {"settings", "api_key_env", "headers", "served_model", "watch", "price_per_hour"}
 _ADDRESS = re.compile(r"\{(port|host)\}")
 _NAMING_FLAG = re.compile(r"--(served[-_]model[-_]name|alias|api[-_]keys?|port|host)(=|$)")
 _NAMING_VARIABLE = re.compile(r"(^|_)(HOST|PORT|HOME|API_KEY|SERVED_MODEL_NAME|ALIAS)$")

@@ -1,0 +1,1 @@
+"""What to deploy, on how many machines, at what cost, and why."""
