@@ -64,10 +64,21 @@ def test_one_slot_is_put_down_to_the_queue_though_it_decodes_faster():
     assert found[4].answer == (
         "At 4 concurrent requests, a loses time mainly by waiting in the queue: 250 ms more for "
         "each request than b. It wins back 400 ms in generating tokens. A whole answer takes "
-        "750 ms with a and 900 ms with b."
+        "750 ms with a and 900 ms with b. So this is a trade-off: a finishes the mean answer "
+        "sooner."
     )
     assert found[4].evidence == ["a reported up to 3 requests waiting, and b 0."]
     assert "max_batch_size" in found[4].try_next
+
+
+@pytest.mark.parametrize(
+    ("tpot_alone_ms", "main", "slower"), [(10, "queue", "a"), (25, "decode", "b")]
+)
+def test_at_equal_throughput_a_shared_step_is_the_price_of_no_queue(tpot_alone_ms, main, slower):
+    one_slot = runs("a", 4, 550, 10, output_tokens_per_s=70)
+    four_slots = runs("b", 4, 300, 30, output_tokens_per_s=70)
+    cause = of(runs("a", 1), runs("b", 1, tpot_ms=tpot_alone_ms), one_slot, four_slots)[4]
+    assert (cause.main, cause.slower) == (main, slower)
 
 
 def test_a_gap_within_the_noise_has_parts_but_no_main_part():

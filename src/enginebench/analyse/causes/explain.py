@@ -58,7 +58,7 @@ def causes(
         if key not in untimed and any(result.metric == "ttft_ms" for result in own)
     }
     unequal_answers = {(one.pair, one.cell) for one in withheld if one.check == "lengths"}
-    explainer = _Explainer(evidence, timed.keys(), unequal_answers)
+    explainer = _Explainer(evidence, timed, unequal_answers)
     found = (explainer.cause(pair, cell, own) for (pair, cell), own in timed.items())
     return [cause for cause in found if cause]
 
@@ -67,7 +67,7 @@ class _Explainer:
     def __init__(
         self,
         evidence: Evidence,
-        timed: Collection[tuple[_Pair, CellId]],
+        timed: dict[tuple[_Pair, CellId], list[Result]],
         unequal_answers: Collection[tuple[_Pair, CellId]],
     ) -> None:
         self._evidence = evidence
@@ -98,7 +98,7 @@ class _Explainer:
         ]
         if not losses:
             return cause
-        main = max(losses, key=lambda loss: abs(parts_ms[loss.part]))
+        main = self._main_loss(pair, cell, losses, parts_ms)
         slower, faster = (candidate, baseline) if main.sign > 0 else (baseline, candidate)
         cause.main, cause.slower = main.part, slower.name
         lost_ms = {part: main.sign * amount for part, amount in parts_ms.items()}
@@ -108,6 +108,29 @@ class _Explainer:
         if source == "probe" and main.part in _PARTS_OF["ttft_ms"]:
             cause.evidence.append(_ESTIMATED)
         return cause
+
+    def _main_loss(
+        self, pair: _Pair, cell: CellId, losses: list[_Loss], parts_ms: dict[Part, float]
+    ) -> _Loss:
+        """Return the largest loss, unless that is only the price of having no queue.
+
+        A server with four slots makes each token more slowly than a server with one slot, because
+        four requests share each step. Neither server computes faster. They differ in whether
+        requests queue, so the gap is put down to the queue.
+        """
+        largest = max(losses, key=lambda loss: abs(parts_ms[loss.part]))
+        queue = _Loss("queue", -largest.sign)
+        if largest.part != "decode" or queue not in losses:
+            return largest
+        at_one_user = self._timed.get((pair, CellId(cell.workload, 1, None)), [])
+        decodes_slower_alone = any(
+            r.metric == "tpot_ms"
+            and r.holds_overall
+            and _CANDIDATES_LOSS[r.verdict] == largest.sign
+            for r in at_one_user
+        )
+        is_slight = abs(parts_ms["queue"]) < _WORTH_NAMING * abs(parts_ms["decode"])
+        return largest if decodes_slower_alone or is_slight else queue
 
     def _rows(self, pair: _Pair, cell: CellId) -> list[list[Row]]:
         """Return each side's runs that the comparison rests on."""
@@ -191,3 +214,5 @@ def _sentences(
         f"A whole answer takes {milliseconds(slower.timing.whole_ms)} with {slower.name} and "
         f"{milliseconds(faster.timing.whole_ms)} with {faster.name}."
     )
+    if slower.timing.whole_ms < faster.timing.whole_ms:
+        yield f"So this is a trade-off: {slower.name} finishes the mean answer sooner."

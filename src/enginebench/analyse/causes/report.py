@@ -28,7 +28,7 @@ class Cause(Stored):
     rate: float | None
     steady: bool | None = None
     main: Part | None = None
-    """The part in which the slower variant loses most. None where the gap is not sure."""
+    """The part that the gap is put down to. None where the gap is not sure."""
     slower: str | None = None
     """The variant that loses time in the main part."""
     parts_ms: dict[Part, float]
