@@ -13,7 +13,19 @@ from enginebench.study.schema import Comparison
 
 
 def answer(evidence: Evidence, verdicts: Verdicts) -> str:
-    return " ".join([_on_speed(evidence, verdicts), *_unmeasured_quality(evidence)])
+    on_speed = _on_speed(evidence, verdicts)
+    return " ".join([*_on_the_targets(verdicts), on_speed, *unmeasured_quality(evidence)])
+
+
+def _on_the_targets(verdicts: Verdicts) -> list[str]:
+    """Say first where the fastest variant, or every variant, misses the latency targets."""
+    if not (found := verdicts.recommendation):
+        return []
+    if found.nearest_miss:
+        return [found.headline]
+    missing = {option.variant for option in found.options if option.meets_targets is False}
+    leaders = [rank.variant for rank in verdicts.ranking[:1] if rank.variant in missing]
+    return [f"{name} misses the latency targets." for name in leaders]
 
 
 def _on_speed(evidence: Evidence, verdicts: Verdicts) -> str:
@@ -142,7 +154,7 @@ def _with_answers(sentences: list[str], verdicts: Verdicts) -> list[str]:
     return [first, *rest]
 
 
-def _unmeasured_quality(evidence: Evidence) -> list[str]:
+def unmeasured_quality(evidence: Evidence) -> list[str]:
     if not (study := evidence.study) or evidence.quality:
         return []
     first, *others = study.variants
@@ -157,7 +169,7 @@ def _unmeasured_quality(evidence: Evidence) -> list[str]:
 def _worse_tail(verdicts: Verdicts, best: str) -> list[str]:
     for result in verdicts.comparisons:
         winner, loser = result.pair if result.verdict == "slower" else reversed(result.pair)
-        if "_p99" in result.metric and result.holds_overall and loser == best:
+        if METRICS[result.metric].percentile and result.holds_overall and loser == best:
             words = METRICS[result.metric].words
-            return [f"But {best} has a worse {words} than {winner} in {result.cell}."]
+            return [f"But {best} has a worse {words} than {winner} in {result.cell.phrase}."]
     return []

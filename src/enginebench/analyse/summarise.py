@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from statistics import fmean
 
 from enginebench.analyse.answer import answer, promises
+from enginebench.analyse.causes.explain import causes
 from enginebench.analyse.checks import run_checks
 from enginebench.analyse.checks.factors import differences, facts
 from enginebench.analyse.checks.finding import check_json
@@ -16,6 +17,7 @@ from enginebench.analyse.headline import headline
 from enginebench.analyse.notes import search_note, stream_notes
 from enginebench.analyse.quality.judge import accuracies, judge_quality
 from enginebench.analyse.ranking import ranking
+from enginebench.analyse.recommendation.recommend import recommend
 from enginebench.analyse.replication import replication
 from enginebench.analyse.result import Result
 from enginebench.analyse.speculation import payoffs
@@ -44,7 +46,7 @@ def verdicts_on(evidence: Evidence) -> Verdicts:
     evidence.quality = judge_quality(evidence)
     checks = run_checks(evidence)
     results, kept_back = judge(evidence, checks), withheld(evidence, checks)
-    ranked_by, ranks = ranking(evidence, checks)
+    ranked_by, ranks = ranking(evidence, checks, results)
     verdicts = Verdicts(
         margin_pct=evidence.margin_pct,
         headline=headline(evidence, results, kept_back),
@@ -52,11 +54,13 @@ def verdicts_on(evidence: Evidence) -> Verdicts:
         ranking=ranks,
         comparisons=results,
         withheld=kept_back,
+        causes=causes(evidence, results, kept_back),
         checks=[CheckReport(**check_json(check)) for check in checks],
         cells=evidence.rows,
         quality=evidence.quality,
         accuracy=list(accuracies(evidence)),
     )
+    verdicts.recommendation = recommend(evidence, checks, verdicts)
     verdicts.answer = answer(evidence, verdicts)
     return verdicts
 
@@ -242,6 +246,6 @@ def _notes(stored: ResultsFolder, evidence: Evidence) -> Iterator[str]:
             yield f"{name} serves {batch} requests at a time; at higher loads the rest queue."
         for cell, rows in cells.items():
             if remark := search_note(study.workloads[cell.workload], rows):
-                yield f"{name}, {cell}: {remark}"
+                yield f"{name}, in {cell.phrase}: {remark}"
     if count := manifest.repeated_attempts:
         yield f"{count} earlier attempts failed or were damaged, and are not in these figures."

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
+from enginebench.analyse.causes.report import Cause
 from enginebench.analyse.quality.report import Accuracy, QualityReport
 from enginebench.analyse.recommendation.report import Recommendation
 from enginebench.analyse.result import Result, Status, Verdict, Withheld
@@ -105,6 +106,7 @@ class Verdicts(Stored):
     """Best first. A variant whose figure a check objects to is left out."""
     comparisons: list[Result]
     withheld: list[Withheld] = Field(default_factory=list)
+    causes: list[Cause] = Field(default_factory=list)
     checks: list[CheckReport]
     cells: list[Row]
     quality: list[QualityReport] = Field(default_factory=list)

@@ -10,7 +10,10 @@ from enginebench.errors import InputError
 from enginebench.importers import llama_bench, peers
 from enginebench.importers.grouping import PeerRun, group
 from enginebench.importers.runs_csv import read_runs
+from enginebench.study.demand import demanded_workload
+from enginebench.study.prices import currency_code, machine_price
 from enginebench.study.schema import Comparison, Quality
+from enginebench.study.workload import Workload
 from enginebench.textfiles import encoding_note, missing_file
 from enginebench.workloads.jsonfiles import looks_like_json
 
@@ -43,6 +46,8 @@ def collect(arguments: list[str], decimal: str | None) -> tuple[Evidence, list[s
     notes += _group_imported([source for source in sources if source.results])
     is_before_and_after = _name_own([source for source in sources if not source.results])
     merged = _merge(sources)
+    notes += _share_demand(sources, merged)
+    notes += _share_currency(sources, merged)
     if len(sources) == 1 and merged.study and not sources[0].label:
         merged.pairs = merged.study.comparisons
     else:
@@ -167,12 +172,16 @@ def _merge(sources: list[_Source]) -> Evidence:
         merged.designs |= {names[name]: design for name, design in part.designs.items()}
         merged.answers |= {names[name]: starts for name, starts in part.answers.items()}
         merged.varied |= {names[name]: keys for name, keys in part.varied.items()}
+        merged.deploy_commands |= {names[n]: text for n, text in part.deploy_commands.items()}
         merged.untuned |= {names[name] for name in part.untuned}
         merged.repeating |= part.repeating
     allowances = [s.evidence.max_error_pct for s in sources if s.evidence.study]
     merged.max_error_pct = min(allowances, default=0)
     studies = [(s.evidence.study, s.names) for s in sources if s.evidence.study]
     if len(studies) == len(sources):
+        workloads: dict[str, Workload] = {}
+        for study, _ in studies:  # the first source is the baseline, so its workloads stand
+            workloads |= {n: w for n, w in study.workloads.items() if n not in workloads}
         merged.study = studies[0][0].model_copy(
             update={
                 "variants": {
@@ -180,10 +189,59 @@ def _merge(sources: list[_Source]) -> Evidence:
                 },
                 "quality": _quality([study.quality for study, _ in studies if study.quality]),
                 # The one-factor check fails the cells of two different workloads of one name.
-                "workloads": {n: w for study, _ in studies for n, w in study.workloads.items()},
+                "workloads": workloads,
             }
         )
     return merged
+
+
+def _share_demand(sources: list[_Source], merged: Evidence) -> list[str]:
+    """Size every variant for the first demand that a study states."""
+    demands = [
+        (source.path, study.demand.model_copy(update={"workload": demanded_workload(study)}))
+        for source in sources
+        if (study := source.evidence.study) and study.demand
+    ]
+    if not demands:
+        return []
+    if not merged.study:
+        return ["No machines are counted, because that takes results folders on every side."]
+    path, first = demands[0]
+    merged.study = merged.study.model_copy(update={"demand": first})
+    if all(demand == first for _, demand in demands):
+        return []
+    return [f"The studies state different demands. The recommendation is for that of {path}."]
+
+
+def _share_currency(sources: list[_Source], merged: Evidence) -> list[str]:
+    """Keep prices in different currencies from being compared."""
+    priced = [
+        (source, study)
+        for source in sources
+        if (study := source.evidence.study)
+        and any(machine_price(study, one) is not None for one in study.variants.values())
+    ]
+    if not priced:
+        return []
+    notes, (first, first_study) = [], priced[0]
+    currency = first_study.report.currency
+    for source, study in priced:
+        if currency_code(study.report.currency) == currency_code(currency):
+            continue
+        mixed = (
+            f"{source.path} has prices in {study.report.currency}, and {first.path} in {currency}."
+        )
+        if merged.study and merged.study.demand:
+            raise InputError(
+                f"{mixed} Costs can be compared only in one currency. Convert one study's "
+                "price_per_hour and report.currency, and run it again, which measures nothing."
+            )
+        merged.unpriced |= set(source.names.values())
+        notes.append(f"{mixed} Their costs cannot be compared.")
+    if merged.study:
+        report = merged.study.report.model_copy(update={"currency": currency})
+        merged.study = merged.study.model_copy(update={"report": report})
+    return notes
 
 
 def _quality(asked: list[Quality]) -> Quality | None:

@@ -27,11 +27,10 @@ def add_commands(commands: Any) -> None:
     report.add_argument("folder", type=path)
     sharing.add_pack_flags(command("pack", "Write a study and its results as one zip to share."))
     sharing.add_reproduce_flags(command("reproduce", "Run a packed study again on this machine."))
-    init = command("init", "Write a commented study to start from.")
+    init = command("init", "Write a study for this machine that ends in a recommendation.")
     init.add_argument("file", nargs="?", type=path, default=Path("study.yaml"))
-    init.add_argument(
-        "--from", dest="template", default="config", metavar="STUDY", help="a shipped study"
-    )
+    init.add_argument("--model", help="a hub name, a folder or a GGUF file (default: a small one)")
+    init.add_argument("--from", dest="template", metavar="STUDY", help="copy a shipped study")
     doctor = command("doctor", "Show what this machine has and lacks, with the fix.")
     doctor.add_argument("study", nargs="?", type=path, metavar="STUDY.yaml", help="for this study")
     add_json(doctor)
