@@ -27,9 +27,13 @@ NAMES = [
     "[red]seventh",
     "crashes",
 ]
-PROBE = """<script>onload = () => { document.title = JSON.stringify({
+PROBE = """<script>onload = () => {
+  document.querySelectorAll('details').forEach(part => part.open = true);
+  document.title = JSON.stringify({
   overflow: document.documentElement.scrollWidth - innerWidth, width: innerWidth,
   drawn: [...document.images].map(image => image.naturalWidth > 0),
+  legible: [...document.images].every(image => image.width >= 0.9 * image.naturalWidth),
+  decision: document.querySelector('#recommendation h3').getBoundingClientRect().bottom < 400,
   cut: [...document.querySelectorAll('.scroll')].some(box => box.scrollWidth > box.clientWidth),
   scripts: document.scripts.length,
   key: [...document.querySelectorAll('.key > span')].map(span => span.textContent)
@@ -54,10 +58,11 @@ def test_the_page_holds_everything_and_the_end_of_a_failed_log(report):
     page = (report / "report.html").read_text()
     assert "CUDA error: out of memory &lt;b&gt;now" in page
     assert all(
-        link.startswith(("#", "data:")) for link in re.findall(r'(?:src|href)="([^"]*)', page)
+        link.startswith(("#", "data:"))
+        for link in re.findall(r'(?:src|srcset|href)="([^"]*)', page)
     )
     assert page.index("The errors check failed") < page.index("<h2")
-    assert len(list(report.glob("plots/*.svg"))) == len(list(report.glob("plots/*.png"))) == 10
+    assert len(list(report.glob("plots/*.svg"))) == len(list(report.glob("plots/*.png"))) == 13
     summary = json.loads((report / "summary.json").read_text())
     assert {run["failure"] for run in summary["runs"]} == {None, "exited"}
     assert [statuses(summary)[name] for name in ("lengths", "one-factor")] == ["pass"] * 2
@@ -66,7 +71,7 @@ def test_the_page_holds_everything_and_the_end_of_a_failed_log(report):
 
 
 def test_each_plot_names_the_variant_that_it_leaves_out(report):
-    for name in set(PLOTS) - {"quality", "trials", "depth"}:
+    for name in set(PLOTS) - {"capacity", "quality", "trials", "depth"}:
         assert "No figure to show for crashes." in (report / f"plots/{name}.svg").read_text()
 
 
@@ -74,7 +79,7 @@ def test_a_plot_with_nothing_to_show_is_written_and_kept_off_the_page(tmp_path):
     results = made_up(tmp_path, {"a": 1}, record={"a": {"status": "failed"}})
     assert main(["report", str(results.folder)]) == 1
     written = {path.name for path in tmp_path.glob("plots/*")}
-    assert written == {f"{name}.{kind}" for name in PLOTS for kind in ("svg", "png")}
+    assert written == {f"{name}.{kind}" for name in PLOTS for kind in ("svg", "png")} | {"phone"}
     assert "<img" not in (tmp_path / "report.html").read_text()
 
 
@@ -106,4 +111,5 @@ def test_in_a_browser_it_fits_the_screen_and_draws_its_plots(report, tmp_path, w
     dom = subprocess.run(command, capture_output=True, text=True, timeout=120).stdout
     seen = json.loads(html.unescape(re.search(r"<title>(.*?)</title>", dom)[1]))
     assert not (seen.pop("cut") and width == 1200)
-    assert seen == {"overflow": 0, "width": width, "drawn": [True] * 7, "scripts": 1, "key": NAMES}
+    assert seen.pop("legible") and seen.pop("decision")
+    assert seen == {"overflow": 0, "width": width, "drawn": [True] * 9, "scripts": 1, "key": NAMES}

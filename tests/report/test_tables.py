@@ -13,7 +13,8 @@ def test_a_csv_table_keeps_its_released_columns_where_nothing_fills_them(tmp_pat
 
     assert header("figures.csv") == (
         "variant,cell,tokens/s,TTFT ms,TTFT p99 ms,TPOT ms,ITL ms,E2E ms,goodput /s,on target %,"
-        "highest load,TPOT p99 ms,E2E p99 ms,memory MiB,drafts accepted %"
+        "highest load,TPOT p99 ms,E2E p99 ms,memory MiB,drafts accepted %,"
+        "TTFT p95 ms,TPOT p95 ms,E2E p95 ms"
     )
     assert header("ranking.csv").endswith("weights GB,answers")
     assert "joules per token" in header("resources.csv")

@@ -36,6 +36,9 @@ def show_smoke(execution: Execution, *, as_json: bool) -> int:
         print()
         show_table(Table("", ["variant", "status", "start-up s"], rows))
         show_checks(checks)
-        print("These runs do not count. The images and compiles are kept for the study.")
+        print(
+            "These runs only test the set-up, and their speed does not count. "
+            "The images and compiles are kept for the study."
+        )
         print(f"To report a bug, attach {bundle}: the logs, the records and what this machine is.")
     return exit_status({"checks": checks})

@@ -1,6 +1,6 @@
 """The files that the workflow's rules write, within a study's folder."""
 
-from enginebench.report.outputs import PLOTS, TABLES
+from enginebench.report.outputs import PHONE, PLOTS, TABLES
 from enginebench.results.manifest import MANIFEST
 
 OUTPUTS = {
@@ -19,6 +19,9 @@ OUTPUTS = {
         "runs.csv",
         *(f"tables/{name}.{kind}" for name in TABLES for kind in ("csv", "md")),
     ],
-    "plot": [f"plots/{name}.{kind}" for name in PLOTS for kind in ("svg", "png")],
+    "plot": [
+        *(f"plots/{name}.{kind}" for name in PLOTS for kind in ("svg", "png")),
+        *(f"plots/{PHONE}/{name}.svg" for name in PLOTS),
+    ],
     "report": ["report.html"],
 }

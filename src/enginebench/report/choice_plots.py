@@ -4,10 +4,11 @@ from typing import Any
 
 import plotnine as p9
 
-from enginebench.analyse.metrics import E2E, METRICS, THROUGHPUT
+from enginebench.analyse.metrics import E2E, THROUGHPUT
 from enginebench.analyse.summary import Summary
 from enginebench.report import sweeps
 from enginebench.report.style import Style, with_direction
+from enginebench.report.words import with_unit
 
 _TRIAL_SHAPES = {"picked": "*", "tried": "o", "misses the targets": "v"}
 
@@ -52,7 +53,7 @@ class ChoicePlots:
             + p9.expand_limits(x=100, y=0)
             + p9.labs(
                 x=f"Tokens that agree with {reference} (%)",
-                y=with_direction(by.metric, METRICS[by.metric].column),
+                y=with_direction(by.metric, with_unit(by.metric)),
             )
         )
 
@@ -77,4 +78,5 @@ class ChoicePlots:
             + p9.scale_size_manual(dict.fromkeys(_TRIAL_SHAPES, 2.5) | {"picked": 7}, guide=None)
             + p9.expand_limits(x=0, y=0)
             + p9.labs(x=E2E.axis, y=THROUGHPUT.axis)
+            + p9.theme(legend_box="vertical" if self._style.is_narrow else "horizontal")
         )

@@ -21,6 +21,9 @@ TABLES = (
 """tables/NAME.csv and tables/NAME.md"""
 PLOTS = (
     "ranking",
+    "capacity",
+    "cost",
+    "causes",
     "gaps",
     "load",
     "tradeoff",
@@ -32,6 +35,8 @@ PLOTS = (
     "trials",
 )
 """plots/NAME.svg and plots/NAME.png"""
+PHONE = "phone"
+"""plots/phone/NAME.svg is the same plot, drawn for a narrow screen."""
 MOST_PICTURE_BYTES = 300_000
 """What the page takes of one plot: the SVG, or else the PNG, or else only its name."""
 NOTHING_TO_SHOW = "Nothing to show for this study."

@@ -11,8 +11,8 @@ from enginebench.analyse.quality.report import gravest
 from enginebench.analyse.summary import Summary
 from enginebench.analyse.wording import duration, number
 from enginebench.printable import plain
-from enginebench.report import quality, sweeps, tables
-from enginebench.report.outputs import EMPTY_SVG, MOST_PICTURE_BYTES, PLOTS
+from enginebench.report import decision, quality, sweeps, tables, words
+from enginebench.report.outputs import EMPTY_SVG, MOST_PICTURE_BYTES, PHONE, PLOTS
 from enginebench.report.palette import colours
 from enginebench.report.replication import side_by_side
 from enginebench.report.table import Table
@@ -27,7 +27,8 @@ _MOST_ROWS = 400
 _MOST_COMPARISONS = 1500
 _MOST_ITEMS = 30
 _VARIANTS_PER_TABLE = 4
-_MOST_GAPS_AT_A_GLANCE = 18
+_MOST_PHONE_BYTES = 1_200_000
+"""For all plots together. A plot without its narrow version scrolls sideways on a phone."""
 
 
 class _Failure(NamedTuple):
@@ -50,6 +51,7 @@ def render(summary: Summary, stored: "ResultsFolder") -> str:
         "duration": duration,
         "number": number,
         "shell": shlex.join,
+        "spelled_out": words.spelled_out,
         "setting": tables.setting_text,
     }
     plots = _pictures(stored.folder / "plots")
@@ -75,7 +77,10 @@ def render(summary: Summary, stored: "ResultsFolder") -> str:
         colours=colours(list(stored.study.variants)),
         failures=_failures(stored),
         plots=plots,
-        leading_plot=_leading_plot(summary, plots),
+        phone_plots=_phone_pictures(stored.folder / "plots" / PHONE, list(plots)),
+        decision=decision,
+        glossary=words.GLOSSARY,
+        means_and_tails=tables.means_and_tails(summary),
         most_rows=_MOST_ROWS,
         most_pair_rows=_MOST_COMPARISONS // max(len(summary.pairs), 1) + 1,
         most_items=_MOST_ITEMS,
@@ -92,20 +97,24 @@ def _pictures(folder: Path) -> dict[str, str | None]:
         urls[name] = None
         for path, kind in ((svg, "svg+xml"), (png, "png")):
             if path.stat().st_size <= MOST_PICTURE_BYTES:
-                data = base64.b64encode(path.read_bytes()).decode()
-                urls[name] = f"data:image/{kind};base64,{data}"
+                urls[name] = _data_url(path, kind)
                 break
     return urls
 
 
-def _leading_plot(summary: Summary, plots: dict[str, str | None]) -> str:
-    is_search = summary.ranked_by and summary.ranked_by.metric == "max_load"
-    is_small_pair = (
-        len(summary.variants) == 2 and len(summary.comparisons) <= _MOST_GAPS_AT_A_GLANCE
-    )
-    if "quality" in plots and not is_small_pair:
-        return "quality"
-    return "gaps" if is_small_pair and not is_search and "gaps" in plots else "ranking"
+def _phone_pictures(folder: Path, names: list[str]) -> dict[str, str]:
+    """Return the narrow plots as URLs, as many as the page has room for."""
+    urls, room = {}, _MOST_PHONE_BYTES
+    for name in names:
+        path = folder / f"{name}.svg"
+        if path.exists() and path.stat().st_size <= room:
+            urls[name] = _data_url(path, "svg+xml")
+            room -= path.stat().st_size
+    return urls
+
+
+def _data_url(path: Path, kind: str) -> str:
+    return f"data:image/{kind};base64,{base64.b64encode(path.read_bytes()).decode()}"
 
 
 def _in_parts(table: Table) -> list[Table]:

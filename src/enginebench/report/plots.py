@@ -1,56 +1,56 @@
 """The plots. Each function returns None where the study has nothing for it to show."""
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterator
 from datetime import datetime
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import plotnine as p9
 import polars as pl
+from matplotlib.figure import Figure
 from PIL import Image, ImageDraw
 from plotnine.exceptions import PlotnineWarning
 
-from enginebench.analyse.metrics import METRICS, THROUGHPUT
+from enginebench.analyse.metrics import METRICS
 from enginebench.analyse.row import CellId, mean_of, values
 from enginebench.analyse.summary import Summary
-from enginebench.analyse.wording import number
+from enginebench.report.buyer_plots import BuyerPlots
+from enginebench.report.cause_plot import CausePlot
 from enginebench.report.choice_plots import ChoicePlots
-from enginebench.report.outputs import EMPTY_SVG, MOST_PICTURE_BYTES, NOTHING_TO_SHOW, PLOTS
-from enginebench.report.style import WIDTH_IN, Style, few_breaks, use_plain_text, with_direction
+from enginebench.report.outputs import EMPTY_SVG, MOST_PICTURE_BYTES, NOTHING_TO_SHOW, PHONE, PLOTS
+from enginebench.report.style import (
+    MOST_PANELS,
+    Style,
+    few_breaks,
+    first_few,
+    use_plain_text,
+    with_direction,
+)
 from enginebench.report.traffic_plots import TrafficPlots
+from enginebench.report.words import where, with_unit
 from enginebench.results.folder import ResultsFolder
 
 _MOST_MARKS = 64
 """Down one panel. Cells are left out to keep to this, and never variants."""
-_MOST_PANELS = 8
 _POINTS_PER_RUN = 60
 _MOST_POINTS = 3000
 _ROW_LABEL_COLUMNS = 30
 _DPI = 130
-_T = TypeVar("_T")
-
-
-def _first(items: Iterable[_T], most: int, noun: str) -> tuple[list[_T], str]:
-    """As many as fit, and the words for a caption where that is not all."""
-    distinct = list(dict.fromkeys(items))
-    kept = distinct[: max(most, 1)]
-    limit = f"The first {len(kept)} of {len(distinct)} {noun}; the tables hold all."
-    return kept, limit if kept != distinct else ""
 
 
 class Plots:
-    def __init__(self, summary: Summary, stored: ResultsFolder) -> None:
+    def __init__(self, summary: Summary, stored: ResultsFolder, *, is_narrow: bool = False) -> None:
         self._summary, self._stored, self._groups = summary, stored, summary.by_cell()
         variants, workloads = list(stored.study.variants), list(stored.study.workloads)
-        self.style = Style(variants, "".join(workloads))
+        self.style = Style(variants, "".join(workloads), is_narrow=is_narrow)
         self._workloads = self.style.labels(workloads, "workload")
-        self._cells = self.style.labels(
-            [c.label for c in stored.study.cells], "cell", _ROW_LABEL_COLUMNS
-        )
+        cells = [cell.label for cell in stored.study.cells]
+        self._cells = self.style.labels(cells, "load", _ROW_LABEL_COLUMNS)
+        self._rows = self.style.labels(cells, "load", 16) if is_narrow else self._cells
 
     def _caption(self, rows: list[dict[str, Any]], limit: str = "") -> str:
         return self.style.caption({row["variant"] for row in rows}, limit)
@@ -66,7 +66,7 @@ class Plots:
                 "value": rank.value,
                 "low": rank.value if rank.low is None else rank.low,
                 "high": rank.value if rank.high is None else rank.high,
-                "words": value + (", tied for best" if rank.tied_with_best and tied > 1 else ""),
+                "words": value + (", tied" if rank.tied_with_best and tied > 1 else ""),
             }
             for rank, (value, _) in zip(ranks, self._summary.ranking_texts(), strict=True)
         ]
@@ -81,10 +81,12 @@ class Plots:
         frame["high"] = frame["high"].clip(upper=reach)
         frame["end"] = frame["high"].clip(lower=max(run["value"] for run in runs)) + reach / 60
         order = [self.style.names[rank.variant] for rank in reversed(ranks)]
-        height = 0.9 + len(ranks) * (0.15 + 0.11 * max(name.count("\n") + 1 for name in order))
+        height = 1.1 + len(ranks) * (0.15 + 0.11 * max(name.count("\n") + 1 for name in order))
         limit = "An interval is cut at the edge." * any(row["high"] > reach for row in rows)
         caption = self._caption(rows, limit)
-        title = with_direction(by.metric, METRICS[by.metric].column)
+        title = with_unit(by.metric) + where(self._summary, by.cell)
+        title = with_direction(by.metric, self.style.labels([title], "figure", 70)[title])
+        room = (0.2 if tied > 1 else 0.1) * (3 if self.style.is_narrow else 1)
         return (
             self.style.plot(frame, height, caption, x="variant", y="value")
             + p9.geom_col(p9.aes(fill="variant"), width=0.65, alpha=0.35, size=0)
@@ -92,12 +94,15 @@ class Plots:
             + p9.geom_point(data=self.style.frame(runs), size=1.6, alpha=0.7)
             + p9.geom_text(p9.aes(y="end", label="words"), color="#1b1f24", ha="left", size=9)
             + p9.scale_x_discrete(limits=order)
-            + p9.scale_y_continuous(expand=(0, 0, 0.3 if tied > 1 else 0.1, 0))
+            + p9.scale_y_continuous(expand=(0, 0, room, 0), breaks=few_breaks)
             + p9.coord_flip()
-            + p9.labs(x="", y=f"{title} in {self._cells[str(by.cell)]}".replace("\n", " "))
+            + p9.labs(x="", y=title)
             + p9.theme(
                 legend_position="none",
-                figure_size=(WIDTH_IN, height + 0.17 * len(caption.splitlines())),
+                figure_size=(
+                    self.style.width_in,
+                    height + 0.17 * (len(caption.splitlines()) + 2 * self.style.is_narrow),
+                ),
             )
         )
 
@@ -110,17 +115,15 @@ class Plots:
         if not drawable:
             return None
         pairs = {c.pair for c in drawable}
-        cells, limit = _first((c.cell for c in drawable), _MOST_MARKS // len(pairs), "cells")
+        cells, limit = first_few((c.cell for c in drawable), _MOST_MARKS // len(pairs), "loads")
         shown = [c for c in drawable if c.cell in cells]
         is_one_baseline = len({c.baseline for c in shown}) == 1
         names = {name: label.replace("\n", " ") for name, label in self.style.names.items()}
         rows = [
             {
                 "variant": c.candidate,
-                "row": self._cells[str(c.cell)]
-                + (
-                    "" if is_one_baseline else f"\nagainst {names[c.baseline][:_ROW_LABEL_COLUMNS]}"
-                ),
+                "row": self._rows[str(c.cell)]
+                + ("" if is_one_baseline else f"\nagainst {self.style.names[c.baseline]}"),
                 "panel": with_direction(c.metric),
                 "change": c.change_pct,
                 "low": c.change_pct if c.low_pct is None else c.low_pct,
@@ -133,11 +136,12 @@ class Plots:
         dodge = p9.position_dodge(0.75)
         against = f" against {names[shown[0].baseline]}"[:60] if is_one_baseline else ""
         caption = self.style.caption({name for c in shown for name in c.pair}, limit)
-        height = self._height(frame) * -(-frame["panel"].nunique() // 3)
+        panels = frame["panel"].nunique()
+        height = self._height(frame) * self.style.panel_rows(panels, 3)
         return (
             self.style.plot(
                 frame,
-                min(height, 22),
+                min(height, 66 if self.style.is_narrow else 22),
                 caption,
                 x="row",
                 y="change",
@@ -154,19 +158,19 @@ class Plots:
             + p9.scale_x_discrete(limits=list(reversed(frame["row"].cat.categories)))
             + p9.scale_y_continuous(breaks=few_breaks)
             + p9.coord_flip()
-            + p9.facet_wrap("panel", scales="free_x", ncol=min(frame["panel"].nunique(), 3))
+            + self.style.facets("panel", panels, 3, "free_x")
             + p9.labs(x="", y=f"Change{against} (%)")
         )
 
     def load(self) -> p9.ggplot | None:
         loaded = [row for row in self._summary.cells if row.concurrency or row.rate]
-        workloads, limit = _first((row.workload for row in loaded), _MOST_PANELS, "workloads")
+        workloads, limit = first_few((row.workload for row in loaded), MOST_PANELS, "workloads")
         rows: list[dict[str, Any]] = [
             {
                 "variant": row.variant,
                 "workload": self._workloads[row.workload] + (", by rate" if row.rate else ""),
                 "load": row.concurrency or row.rate,
-                "metric": METRICS[metric].column,
+                "metric": METRICS[metric].axis,
                 "value": getattr(row, metric),
             }
             for row in loaded
@@ -181,10 +185,10 @@ class Plots:
         frame = self.style.frame(rows, "panel")
         frame["load"] = pd.Categorical([f"{row['load']:g}" for row in rows], levels)
         dodge = p9.position_dodge(0.35)
-        panel_rows = -(-frame["panel"].nunique() // 3)
+        panels = frame["panel"].nunique()
         plot = self.style.plot(
             frame,
-            0.5 + 2.4 * panel_rows,
+            0.5 + 2.2 * self.style.panel_rows(panels, 3),
             self._caption(rows, limit),
             x="load",
             y="value",
@@ -197,50 +201,13 @@ class Plots:
                 p9.aes(shape="variant", fill="variant"), position=dodge, alpha=0.7, size=2
             )
             + p9.expand_limits(y=0)
-            + p9.facet_wrap("panel", scales="free", ncol=3)
+            + self.style.facets("panel", panels, 3, "free")
             + p9.labs(
-                x="Concurrency, or requests/s for a workload by rate"
+                x="Requests at a time, or requests a second for a workload by rate"
                 if any(row.rate for row in loaded)
-                else "Concurrency",
+                else "Requests at a time",
                 y="",
             )
-        )
-
-    def tradeoff(self) -> p9.ggplot | None:
-        workloads, limit = _first((c.workload for _, c in self._groups), _MOST_PANELS, "workloads")
-        rows = [
-            {
-                "variant": variant,
-                "workload": self._workloads[cell.workload],
-                "user": 1000 / tpot_ms,
-                "total": total,
-                "load": number(cell.concurrency or cell.rate or mean_of(runs, "max_load") or 1),
-            }
-            for (variant, cell), runs in self._groups.items()
-            if cell.workload in workloads
-            and (tpot_ms := mean_of(runs, "tpot_ms"))
-            and (total := mean_of(runs, "output_tokens_per_s"))
-        ]
-        if not rows:
-            return None
-        frame = self.style.frame(rows, "workload")
-        height = 0.6 + 2.6 * -(-frame["workload"].nunique() // 2)
-        return (
-            self.style.plot(frame, height, self._caption(rows, limit), x="user", y="total")
-            + p9.geom_path(show_legend=False)
-            + p9.geom_point(p9.aes(shape="variant", fill="variant"), size=2.5)
-            + p9.geom_text(
-                p9.aes(label="load"),
-                format_string="{}\n",
-                va="bottom",
-                lineheight=0.6,
-                size=8,
-                show_legend=False,
-            )
-            + p9.expand_limits(x=0, y=0)
-            + p9.scale_y_continuous(expand=(0.03, 0, 0.1, 0))
-            + p9.facet_wrap("workload", scales="free", ncol=2)
-            + p9.labs(x="Speed per user (tokens/s)", y=THROUGHPUT.axis)
         )
 
     def latency(self) -> p9.ggplot | None:
@@ -248,14 +215,14 @@ class Plots:
             return None
         requests = self._stored.frame("requests").filter(phase="measured")
         shares, rows = np.linspace(0, 1, 101), []
-        cells, limit = _first(self._cells, _MOST_PANELS, "cells")
+        cells, limit = first_few(self._cells, MOST_PANELS, "loads")
         labels = {CellId.of(cell): cell.label for cell in self._stored.study.cells}
         groups = requests.partition_by("variant", "workload", "concurrency", "rate", as_dict=True)
         for (variant, *cell), group in groups.items():
             for metric in ("ttft_ms", "tpot_ms", "e2e_ms"):
                 times = group[metric].drop_nulls().to_numpy()
                 if (label := labels[CellId(*cell)]) in cells and len(times):
-                    panel = f"{METRICS[metric].column}\n{self._cells[label]}"
+                    panel = f"{METRICS[metric].words}\n{self._cells[label]}"
                     quantiles = np.quantile(times, shares, method="inverted_cdf")
                     rows += [
                         {
@@ -270,21 +237,22 @@ class Plots:
         if not rows:
             return None
         frame = self.style.frame(sorted(rows, key=lambda row: row["rank"]), "panel")
-        height = 0.5 + 1.9 * -(-frame["panel"].nunique() // 3)
+        panels = frame["panel"].nunique()
+        height = 0.5 + 1.9 * self.style.panel_rows(panels, 3)
         return (
             self.style.plot(frame, height, self._caption(rows, limit), x="ms", y="share")
             + p9.geom_path(p9.aes(linetype="variant"), size=0.8)
             + p9.expand_limits(x=0)
             + p9.scale_x_continuous(breaks=few_breaks)
-            + p9.facet_wrap("panel", scales="free_x", ncol=3)
+            + self.style.facets("panel", panels, 3, "free_x")
             + p9.labs(x="Latency (ms)", y="Requests at or under (%)")
         )
 
     def roofline(self) -> p9.ggplot | None:
         most = _MOST_MARKS // len(self.style.names)
-        cells, limit = _first((cell for _, cell in self._groups), most, "cells")
+        cells, limit = first_few((cell for _, cell in self._groups), most, "loads")
         rows = [
-            {"variant": variant, "row": self._cells[str(cell)], "phase": phase, "share": share}
+            {"variant": variant, "row": self._rows[str(cell)], "phase": phase, "share": share}
             for (variant, cell), runs in self._groups.items()
             for phase in ("prefill", "decode", "throughput")
             if cell in cells and (share := mean_of(runs, f"{phase}_roofline_pct")) is not None
@@ -292,10 +260,11 @@ class Plots:
         if not rows:
             return None
         frame = self.style.frame(rows, "row", "phase")
+        panels = frame["phase"].nunique()
         return (
             self.style.plot(
                 frame,
-                self._height(frame),
+                self._height(frame) * self.style.panel_rows(panels, 3),
                 self._caption(rows, limit),
                 x="row",
                 y="share",
@@ -310,8 +279,8 @@ class Plots:
             + p9.geom_hline(yintercept=100, linetype="dashed")
             + p9.scale_x_discrete(limits=list(reversed(frame["row"].cat.categories)))
             + p9.coord_flip()
-            + p9.facet_wrap("phase", nrow=1)
-            + p9.labs(x="", y="Share of the roofline estimate (%)")
+            + self.style.facets("phase", panels, 3, "fixed")
+            + p9.labs(x="", y="Share of the hardware's limit (%)")
         )
 
     def telemetry(self) -> p9.ggplot | None:
@@ -375,36 +344,56 @@ class Plots:
             + p9.labs(x="Time into the study (min)", y="")
         )
 
-    @staticmethod
-    def _height(frame: pd.DataFrame) -> float:
+    def _height(self, frame: pd.DataFrame) -> float:
         lines = max(label.count("\n") + 1 for label in frame["row"].cat.categories)
         per_row = max(0.12 + 0.17 * frame["variant"].nunique(), 0.1 + 0.17 * lines)
-        return float(min(1.3 + per_row * frame["row"].nunique(), 22))
+        return float(
+            min((0.9 if self.style.is_narrow else 1.3) + per_row * frame["row"].nunique(), 22)
+        )
 
 
 def save_plots(summary: Summary, stored: ResultsFolder, folder: Path) -> None:
+    """Draw each plot twice: for a wide screen, and into the folder `phone` for a narrow one."""
     use_plain_text()
-    folder.mkdir(exist_ok=True)
-    plots = Plots(summary, stored)
-    makers = plots, ChoicePlots(summary, plots.style), TrafficPlots(summary, plots.style)
+    (folder / PHONE).mkdir(parents=True, exist_ok=True)
     with warnings.catch_warnings():
         # Such as a line with one point: true, harmless, and nothing that a user can act on.
         warnings.simplefilter("ignore", PlotnineWarning)
-        for name in PLOTS:
-            png, svg = folder / f"{name}.png", folder / f"{name}.svg"
-            if not (plot := next(getattr(one, name) for one in makers if hasattr(one, name))()):
-                _save_empty(png, svg)
-                continue
-            figure = plots.style.draw(plot)
-            figure.savefig(png, dpi=_DPI)
-            figure.savefig(svg, metadata={"Date": None, "Creator": None})
+        for name, figure in _figures(summary, stored, is_narrow=False):
+            _save_svg(figure, folder / f"{name}.svg")
+            _save_png(figure, folder / f"{name}.png")
+        for name, figure in _figures(summary, stored, is_narrow=True):
+            _save_svg(figure, folder / PHONE / f"{name}.svg")
+
+
+def _figures(
+    summary: Summary, stored: ResultsFolder, *, is_narrow: bool
+) -> Iterator[tuple[str, Figure | None]]:
+    plots = Plots(summary, stored, is_narrow=is_narrow)
+    style = plots.style
+    makers: list[object] = [plots, BuyerPlots(summary, stored, style)]
+    makers += [kind(summary, style) for kind in (CausePlot, ChoicePlots, TrafficPlots)]
+    for name in PLOTS:
+        plot = next(getattr(one, name) for one in makers if hasattr(one, name))()
+        figure = style.draw(plot) if plot else None
+        yield name, figure
+        if figure:
             plt.close(figure)
-            if png.stat().st_size > MOST_PICTURE_BYTES:
-                Image.open(png).convert("RGB").quantize(64, Image.Quantize.FASTOCTREE).save(png)
 
 
-def _save_empty(png: Path, svg: Path) -> None:
-    picture = Image.new("L", (320, 40), "white")
-    ImageDraw.Draw(picture).text((10, 15), NOTHING_TO_SHOW, fill="black")
-    picture.save(png)
-    svg.write_text(EMPTY_SVG)
+def _save_svg(figure: Figure | None, path: Path) -> None:
+    if figure:
+        figure.savefig(path, metadata={"Date": None, "Creator": None})
+    else:
+        path.write_text(EMPTY_SVG)
+
+
+def _save_png(figure: Figure | None, path: Path) -> None:
+    if not figure:
+        picture = Image.new("L", (320, 40), "white")
+        ImageDraw.Draw(picture).text((10, 15), NOTHING_TO_SHOW, fill="black")
+        picture.save(path)
+        return
+    figure.savefig(path, dpi=_DPI)
+    if path.stat().st_size > MOST_PICTURE_BYTES:
+        Image.open(path).convert("RGB").quantize(64, Image.Quantize.FASTOCTREE).save(path)

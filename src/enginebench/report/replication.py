@@ -15,7 +15,7 @@ def side_by_side(replication: Replication | None) -> list[Table]:
         [
             f"{one.candidate} against {one.baseline}",
             str(one.cell),
-            METRICS[one.metric].column,
+            METRICS[one.metric].words,
             _gap(one.original),
             _gap(one.reproduction),
             one.verdict.replace("_", " "),

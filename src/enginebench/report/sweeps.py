@@ -1,32 +1,35 @@
 """A matrix's effects and a search's trials, as tables."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from statistics import fmean
 from typing import Any
 
 from enginebench.analyse.metrics import E2E, METRICS, THROUGHPUT
 from enginebench.analyse.summary import Effect, Summary, TuningReport
 from enginebench.analyse.wording import percent, to_precision
-from enginebench.report.table import Figure, Table, verdict_words
+from enginebench.report.table import Figure, Table, csv_verdict, verdict_words
+from enginebench.report.words import where
 from enginebench.results.searches import Trial
 from enginebench.study.sweeps import choice_text, value_text
 
 
-def _subject(effect: Effect) -> list[str]:
+def _subject(effect: Effect, wording: Callable[[str, bool], str] = verdict_words) -> list[str]:
     values = (value_text(effect.setting, value) for value in (effect.baseline, effect.value))
-    words = verdict_words(effect.verdict, effect.holds_overall)
+    words = wording(effect.verdict, effect.holds_overall)
     return [effect.matrix, effect.setting, *values, words]
 
 
 def effects(summary: Summary) -> Table:
     figures = ["change %", "95% low", "95% high", "least %", "most %"]
     rows = [
-        [*_subject(e), e.change_pct, e.low_pct, e.high_pct, e.least_pct, e.most_pct]
+        [*_subject(e, csv_verdict), e.change_pct, e.low_pct, e.high_pct, e.least_pct, e.most_pct]
         for e in summary.effects
     ]
     formats: dict[str, Callable[[float], str]] = dict.fromkeys(figures, "{:+.1f}".format)
     columns = ["matrix", "setting", "from", "to", "verdict", *figures]
-    return Table("What each setting does", columns, rows, formats)
+    whole = Table("What each setting does", columns, rows, formats)
+    return replace(effects_to_read(summary), for_csv=whole)
 
 
 def effects_to_read(summary: Summary) -> Table:
@@ -43,7 +46,11 @@ def effects_to_read(summary: Summary) -> Table:
     ]
     columns = ["matrix", "setting", "from", "to", "verdict", "change", "95% interval"]
     by = summary.ranked_by
-    title = f"What each setting does to {METRICS[by.metric].words} in {by.cell}" if by else ""
+    title = (
+        f"What each setting does to {METRICS[by.metric].words}{where(summary, by.cell)}"
+        if by
+        else ""
+    )
     return Table(title, [*columns, "across the others"], rows).without_empty_columns()
 
 

@@ -20,6 +20,11 @@ class Table:
     for_csv: "Table | None" = None
     """The same table with every column, where this one leaves out the empty ones for a reader."""
 
+    @property
+    def headers(self) -> list[str]:
+        """Return the columns' names for a reader. CSV files keep the word "cell"."""
+        return ["workload and load" if name == "cell" else name for name in self.columns]
+
     def text_rows(self) -> list[list[str]]:
         return [
             [self._text(column, value) for column, value in zip(self.columns, row, strict=True)]
@@ -53,8 +58,13 @@ class Figure(str):
 
 
 def verdict_words(verdict: str, holds_overall: bool = True) -> str:
-    if verdict == "indistinguishable":
-        return "cannot tell apart"
+    """Word a verdict as the sentences do: a gap that is not sure names no winner."""
+    is_unsure = verdict in ("faster", "slower") and not holds_overall
+    return "cannot tell apart" if is_unsure or verdict == "indistinguishable" else verdict
+
+
+def csv_verdict(verdict: str, holds_overall: bool) -> str:
+    """Return a verdict in the released words, which programs may look for in a CSV file."""
     if verdict in ("faster", "slower") and not holds_overall:
         return f"{verdict}, could be chance"
-    return verdict
+    return verdict_words(verdict)

@@ -4,21 +4,25 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
+from statistics import geometric_mean
 from typing import Any
 
 from enginebench.analyse.metrics import FIGURES, METRICS
 from enginebench.analyse.quality.report import gravest
 from enginebench.analyse.result import Result
-from enginebench.analyse.row import CellId, Row, mean_of
+from enginebench.analyse.row import Row, mean_of, values
 from enginebench.analyse.summary import Summary, VariantReport, Verdicts
 from enginebench.analyse.wording import duration, number, percent, to_precision
 from enginebench.report.quality import marks, quality
 from enginebench.report.sweeps import effects, trials
-from enginebench.report.table import Figure, Table, verdict_words
+from enginebench.report.table import Figure, Table, csv_verdict, verdict_words
 from enginebench.report.traffic import conversations, depth, reuse
+from enginebench.report.words import where, with_unit
 
 __all__ = ["Table", "duration", "number"]
 
+STATISTICS = ("noise", "smallest visible gap", "runs needed")
+"""The last columns of a table of gaps, which the terminal has no room for."""
 _three_digits = partial(to_precision, half_width=None)
 
 
@@ -40,7 +44,7 @@ def comparisons(summary: Verdicts) -> Table:
             *c.pair,
             c.cell,
             METRICS[c.metric].column,
-            verdict_words(c.verdict, c.holds_overall),
+            csv_verdict(c.verdict, c.holds_overall),
             *(c.change_pct, c.low_pct, c.high_pct, c.noise_pct),
             *(c.baseline_value, c.candidate_value),
             *_shortfall(c),
@@ -52,7 +56,14 @@ def comparisons(summary: Verdicts) -> Table:
     columns += ["baseline mean", "candidate mean", "can see %", "runs needed"]
     formats: dict[str, Callable[[float], str]] = dict.fromkeys(signed, "{:+.1f}".format)
     formats |= dict.fromkeys(("noise %", "can see %"), "{:.1f}".format)
-    return Table("Comparisons", columns, rows, formats)
+    to_read = [[*c.pair, *_pair_row(c)] for c in summary.comparisons]
+    headers = ["baseline", "candidate", *_pair_columns(("baseline mean", "candidate mean"))]
+    whole = Table("Comparisons", columns, rows, formats)
+    return Table("Comparisons", headers, to_read, for_csv=whole).without_empty_columns()
+
+
+def _pair_columns(pair: tuple[str, str]) -> list[str]:
+    return ["cell", "metric", "verdict", "change", "95% interval", *pair, *STATISTICS]
 
 
 def _shortfall(result: Result) -> tuple[float | None, int | None]:
@@ -63,8 +74,7 @@ def _shortfall(result: Result) -> tuple[float | None, int | None]:
 
 def pair_table(pair: tuple[str, str], results: list[Result]) -> Table:
     """For reading: the verdict comes early, and each figure has the digits that it can carry."""
-    columns = ["cell", "metric", "verdict", "change", "95% interval", *pair]
-    columns += ["noise", "can see", "runs needed"]
+    columns = _pair_columns(pair)
     rows = [_pair_row(result) for result in results]
     return Table(f"{pair[1]} against {pair[0]}", columns, rows).without_empty_columns()
 
@@ -90,16 +100,8 @@ def _pair_row(result: Result) -> list[Any]:
         for size in (result.noise_pct, detectable_pct)
     )
     verdict = verdict_words(result.verdict, result.holds_overall)
-    subject = [_short_label(result.cell), METRICS[result.metric].column, verdict]
+    subject = [str(result.cell), with_unit(result.metric), verdict]
     return [*subject, change, span, *means, noise, visible, runs_needed]
-
-
-def _short_label(cell: CellId) -> str:
-    if cell.rate:
-        return f"{cell.workload} {cell.rate:g}/s"
-    if cell.steady is False and (cell.concurrency or 0) > 1:
-        return f"{cell.workload}, burst of {cell.concurrency}"
-    return cell.workload + cell.load.replace(" at", ",", 1)
 
 
 def _weights_gb(summary: Verdicts) -> dict[str, float]:
@@ -139,14 +141,17 @@ def ranking(summary: Verdicts) -> Table:
     metric = METRICS[by.metric]
     columns[2] = metric.column
     formats: dict[str, Callable[[float], str]] = dict.fromkeys(columns, _three_digits)
-    return Table(f"By {metric.words} in {by.cell}", columns, rows, formats)
+    return Table(
+        f"The variants in order of {metric.words}{where(summary, by.cell)}", columns, rows, formats
+    )
 
 
 def ranking_to_read(summary: Verdicts) -> Table:
     table, rows = ranking(summary), []
     for row, (value, span) in zip(table.rows, summary.ranking_texts(), strict=True):
         rows.append([*row[:2], Figure(value), span and Figure(span), *row[5:]])
-    columns = [*table.columns[:3], "95% interval", *table.columns[5:]]
+    figure = with_unit(summary.ranked_by.metric) if summary.ranked_by else "value"
+    columns = [*table.columns[:2], figure, "95% interval", *table.columns[5:]]
     table = replace(table, columns=columns, rows=rows)
     # Two variants have their verdicts, which judge more than this one figure.
     start = 0 if len(rows) > 2 else 1
@@ -154,31 +159,58 @@ def ranking_to_read(summary: Verdicts) -> Table:
 
 
 def _per_cell(summary: Verdicts, title: str, columns: dict[str, str]) -> Table:
-    rows = [
-        [variant, cell, *means]
-        for (variant, cell), runs in summary.by_cell().items()
-        for means in [[mean_of(runs, name) for name in columns]]
-        if any(mean is not None for mean in means)
-    ]
+    def rows_by(mean: Callable[[list[Row], str], float | None]) -> list[list[Any]]:
+        return [
+            [variant, cell, *means]
+            for (variant, cell), runs in summary.by_cell().items()
+            for means in [[mean(runs, name) for name in columns]]
+            if any(figure is not None for figure in means)
+        ]
+
     formats: dict[str, Callable[[float], str]] = dict.fromkeys(columns.values(), _three_digits)
-    table = Table(title, ["variant", "cell", *columns.values()], rows, formats)
+    table = Table(title, ["variant", "cell", *columns.values()], rows_by(_as_compared), formats)
     released = {metric.column: metric.released_header for metric in FIGURES.values()}
     headers = [released.get(column) or column for column in table.columns]
-    return replace(table.without_empty_columns(), for_csv=replace(table, columns=headers))
+    return replace(
+        table.without_empty_columns(),
+        for_csv=replace(table, columns=headers, rows=rows_by(mean_of)),
+    )
+
+
+def _as_compared(runs: list[Row], name: str) -> float | None:
+    """Return the mean that the comparisons use, so that all tables show the same figure."""
+    figures = values(runs, name)
+    if name in METRICS and figures and min(figures) > 0:
+        return geometric_mean(figures)
+    return mean_of(runs, name)
 
 
 def figures(summary: Verdicts) -> Table:
     # Programs may count the columns of figures.csv, so a new one goes last.
     names = ["output_tokens_per_s", "ttft_ms", "ttft_p99_ms", "tpot_ms", "itl_ms", "e2e_ms"]
     names += ["goodput_per_s", "slo_attainment_pct", "max_load", "tpot_p99_ms", "e2e_p99_ms"]
-    names += ["memory_used_mib", "acceptance_pct"]
+    names += ["memory_used_mib", "acceptance_pct", "ttft_p95_ms", "tpot_p95_ms", "e2e_p95_ms"]
     return _per_cell(summary, "Means over runs", {name: FIGURES[name].column for name in names})
+
+
+def means_and_tails(summary: Verdicts) -> list[Table]:
+    """Divide the figures into two tables that fit a screen, with each p95 beside its p99."""
+    tails = {
+        name: FIGURES[name].column
+        for latency in ("ttft", "tpot", "e2e")
+        for name in (f"{latency}_p95_ms", f"{latency}_p99_ms")
+    }
+    whole = figures(summary)
+    means = [i for i, column in enumerate(whole.columns) if column not in tails.values()]
+    return [whole.only(means), _per_cell(summary, "The slowest requests", tails)]
 
 
 def roofline(summary: Verdicts) -> Table:
     phases = ("prefill", "decode", "throughput")
     return _per_cell(
-        summary, "Percent of the roofline", {f"{p}_roofline_pct": f"{p} %" for p in phases}
+        summary,
+        "Percent of the hardware's limit (the roofline)",
+        {f"{p}_roofline_pct": f"{p} %" for p in phases},
     )
 
 

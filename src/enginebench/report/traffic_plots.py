@@ -39,11 +39,11 @@ class TrafficPlots:
         if any(row["is_first"] for row in rows):
             remarks.append("Hollow points are first turns, and filled points are later turns.")
         if len(shown) < len(titles):
-            remarks.append(f"The first {len(shown)} of {len(titles)} cells; the tables hold all.")
+            remarks.append(f"The first {len(shown)} of {len(titles)} loads; the tables hold all.")
         caption = self._style.caption({row["variant"] for row in rows}, " ".join(remarks))
         frame = self._style.frame(rows, "panel")
         first, later = frame[frame["is_first"]], frame[~frame["is_first"]]
-        height = 0.6 + 2.6 * -(-len(shown) // 2)
+        height = 0.6 + 2.6 * self._style.panel_rows(len(shown), 2)
         return (
             self._style.plot(frame, height, caption, x="tokens", y="ms")
             + p9.geom_line(data=later, show_legend=False)
@@ -54,6 +54,6 @@ class TrafficPlots:
             + p9.expand_limits(x=0, y=0)
             + p9.scale_x_continuous(breaks=few_breaks, labels=label_comma())
             + p9.scale_y_continuous(labels=lambda ticks: [f"{tick:,g}" for tick in ticks])
-            + p9.facet_wrap("panel", scales="free", ncol=min(len(shown), 2))
-            + p9.labs(x="Depth of the context (tokens)", y="Median TTFT (ms)")
+            + self._style.facets("panel", len(shown), 2, "free")
+            + p9.labs(x="Depth of the context (tokens)", y="Median time to first token (ms)")
         )

@@ -1,0 +1,60 @@
+"""The names of figures and loads, for a reader who has never benchmarked."""
+
+import re
+
+from enginebench.analyse.metrics import FIGURES
+from enginebench.analyse.row import CellId
+from enginebench.analyse.summary import Verdicts
+from enginebench.analyse.wording import listed
+
+ABBREVIATIONS = {
+    "TTFT": "time to first token",
+    "TPOT": "time per output token",
+    "ITL": "inter-token latency",
+    "E2E": "end-to-end latency",
+}
+GLOSSARY = {
+    "Time to first token (TTFT)": "How long a user waits until the answer begins.",
+    "Time per output token (TPOT)": (
+        "How long each further token takes. At 50 ms, a user receives 20 tokens a second."
+    ),
+    "Inter-token latency (ITL)": "The pause between two pieces of a streamed answer.",
+    "End-to-end latency (E2E)": "The time from sending a request until its answer is complete.",
+    "Throughput": "The output tokens that the server writes in a second, for all users together.",
+    "Goodput": "The requests in a second that met the latency targets.",
+    "Capacity, or highest load": "The most load at which enough requests meet the latency targets.",
+    "p95 and p99": "The latency that 95 or 99 of every 100 requests stay under.",
+    "Variant and run": (
+        "A variant is one engine with its settings. A run starts that server afresh and measures it."
+    ),
+    "95% interval": (
+        "The range in which the true figure very likely lies, given how much the runs differed."
+    ),
+}
+
+
+def spelled_out(text: str) -> str:
+    """Put its full name before the first use of each abbreviation in a message."""
+    for short, full in ABBREVIATIONS.items():
+        if full not in text.lower():
+            text = re.sub(rf"(?<![\w-]){short}(?![\w-])", f"{full} ({short})", text, count=1)
+    return text
+
+
+def key_to(headers: list[str]) -> str:
+    """Return a sentence that explains the abbreviations in a table's headers, if it has any."""
+    used = {word for header in headers for word in header.split()}
+    parts = [f"{full} to {short}" for short, full in ABBREVIATIONS.items() if short in used]
+    return f"This table shortens {listed(parts)}." if parts else ""
+
+
+def with_unit(metric: str) -> str:
+    """Return a label such as "time to first token (ms)"."""
+    figure = FIGURES[metric]
+    return f"{figure.words} ({figure.unit})" if figure.unit else figure.words
+
+
+def where(summary: Verdicts, cell: CellId) -> str:
+    """Return words such as " at 4 users". The workload is named only where there are several."""
+    has_several = len({row.workload for row in summary.cells}) > 1
+    return cell.load + (f" in the workload {cell.workload}" if has_several else "")
