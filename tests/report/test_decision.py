@@ -1,4 +1,4 @@
-"""The recommendation opens the page, the terminal and Markdown, and the pictures hold its figures."""
+"""The recommendation opens the page, the terminal and Markdown. The pictures hold its figures."""
 
 from dataclasses import replace
 from types import SimpleNamespace

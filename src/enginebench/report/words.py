@@ -25,7 +25,7 @@ GLOSSARY = {
     "Capacity, or highest load": "The most load at which enough requests meet the latency targets.",
     "p95 and p99": "The latency that 95 or 99 of every 100 requests stay under.",
     "Variant and run": (
-        "A variant is one engine with its settings. A run starts that server afresh and measures it."
+        "A variant is one engine with its settings. A run is one measurement of that server."
     ),
     "95% interval": (
         "The range in which the true figure very likely lies, given how much the runs differed."
