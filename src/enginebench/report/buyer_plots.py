@@ -7,7 +7,7 @@ import plotnine as p9
 import polars as pl
 
 from enginebench.analyse.metrics import METRICS, THROUGHPUT
-from enginebench.analyse.row import Row, mean_of, values
+from enginebench.analyse.row import CellId, Row, mean_of, values
 from enginebench.analyse.statistics import typical
 from enginebench.analyse.summary import Summary
 from enginebench.analyse.wording import number
@@ -166,14 +166,13 @@ class BuyerPlots:
                 + _load_unit(self._workloads[cell.workload]),
                 "speed": 1000 / tpot_ms,
                 "value": value,
-                "load": number(load) if load else "",
+                "load": self._load_text(cell, runs),
                 "misses": self._misses_targets(runs),
             }
             for (variant, cell), runs in self._groups.items()
             if cell.workload in names
             and (tpot_ms := mean_of(runs, "tpot_ms"))
             and (value := mean_of(runs, figure))
-            for load in [cell.rate or cell.concurrency or typical(values(runs, "max_load") or [0])]
         ]
         if not rows:
             return None
@@ -208,6 +207,13 @@ class BuyerPlots:
             + style.facets("workload", panels, 2, "free")
             + p9.labs(x="Speed for each user (tokens/s)", y=title)
         )
+
+    def _load_text(self, cell: CellId, runs: list[Row]) -> str:
+        load = cell.rate or cell.concurrency or typical(values(runs, "max_load") or [0])
+        search = self._workloads[cell.workload].search
+        if search and search.over == "concurrency":
+            load = round(load)
+        return number(load) if load else ""
 
     def _misses_targets(self, runs: list[Row]) -> bool:
         targets = self._workloads[runs[0].workload].slo

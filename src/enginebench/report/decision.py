@@ -35,9 +35,9 @@ def options(summary: Verdicts) -> Table:
     if not chosen or not any(one.machines or one.meets_targets is False for one in chosen.options):
         return Table("", [], [])
     counted_on = f"{chosen.unit or 'load'} for each machine, at least"
-    columns = ["variant", "machines", "cost a month", counted_on, "choice"]
+    columns = ["variant", "machines", "cost a month", "choice", counted_on]
     rows = [
-        [one.variant, one.machines, one.monthly_cost, one.capacity_low or None, _status(one)]
+        [one.variant, one.machines, one.monthly_cost, _status(one), one.capacity_low or None]
         for one in chosen.options
     ]
     formats: dict[str, Callable[[float], str]] = {
@@ -77,4 +77,4 @@ def cause_parts(summary: Verdicts) -> Table:
 def cause_lines(cause: Cause) -> list[str]:
     """Return what stands under a cause's answer: the evidence, and then the setting to try."""
     lines = [f"What was seen: {' '.join(cause.evidence)}"] if cause.evidence else []
-    return [*lines, f"What to try: {cause.try_next}"] if cause.try_next else lines
+    return [*lines, cause.try_next] if cause.try_next else lines

@@ -57,4 +57,4 @@ def with_unit(metric: str) -> str:
 def where(summary: Verdicts, cell: CellId) -> str:
     """Return words such as " at 4 users". The workload is named only where there are several."""
     has_several = len({row.workload for row in summary.cells}) > 1
-    return cell.load + (f" in the workload {cell.workload}" if has_several else "")
+    return (f" in the {cell.workload} workload" if has_several else "") + cell.load
