@@ -70,9 +70,9 @@ def test_the_table_of_means_shows_the_figure_that_was_compared(tmp_path):
     )
 
 
-def test_a_search_over_rate_draws_its_users_at_the_rate_that_they_reached():
+def test_a_search_over_rate_draws_its_trials_and_not_the_users_that_it_began_with():
     loads = [
-        {"round": 1, "phase": "search", "load": 16, "window_requests": 50, "window_s": 5},
+        {"round": 1, "phase": "search", "load": 16},
         {"round": 2, "phase": "measured", "load": 9.5, "met_targets": True},
     ]
     requests = [
@@ -84,10 +84,7 @@ def test_a_search_over_rate_draws_its_users_at_the_rate_that_they_reached():
     rounds = raw_table("rounds", [{"cell": "c"} | load for load in loads])
     run = SimpleNamespace(tables=RawTables(raw_table("requests", requests), rounds, None))
     cell = Cell("chat", Workload.model_validate(CHAT | {"search": {"over": "rate", "max": 20}}))
-    assert list(load_points(run, "c", cell)) == [
-        (10, False, {"ttft_ms": 90}),
-        (9.5, True, {"ttft_ms": 180}),
-    ]
+    assert list(load_points(run, "c", cell)) == [(9.5, True, {"ttft_ms": 180})]
 
 
 def test_lost_time_and_saved_time_stack_on_opposite_sides():

@@ -40,14 +40,12 @@ def load_points(run: StoredRun, key: str, cell: Cell) -> Iterator[LoadPoint]:
         return
     for sent in run.tables.rounds.filter(is_counted).iter_rows(named=True):
         own = requests.filter(round=sent["round"], phase=sent["phase"])
-        if not own.height:
-            continue
-        load, is_trial = sent["load"], sent["met_targets"] is not None
-        # Only an open loop has a send delay. The `load` of a closed loop counts users, not a rate.
-        if workload.search.over == "rate" and not own["send_delay_ms"].count():
-            load = (sent["window_requests"] or own.height) / sent["window_s"] / workload.turns
-            is_trial = False
-        yield LoadPoint(load, is_trial, own.select(latencies).row(0, named=True))
+        # A search over rate begins with fixed numbers of users, who have no send delay. They never
+        # bunch up as real arrivals do, so their latency at the rate that they reach would flatter.
+        is_comparable = workload.search.over != "rate" or own["send_delay_ms"].count()
+        if own.height and is_comparable:
+            is_trial = sent["met_targets"] is not None
+            yield LoadPoint(sent["load"], is_trial, own.select(latencies).row(0, named=True))
 
 
 def _load_unit(workload: Workload) -> str:

@@ -31,7 +31,7 @@ from enginebench.report.style import (
     with_direction,
 )
 from enginebench.report.traffic_plots import TrafficPlots
-from enginebench.report.words import where, with_unit
+from enginebench.report.words import ranked_figure, ranking_texts, where
 from enginebench.results.folder import ResultsFolder
 
 _MOST_MARKS = 64
@@ -68,7 +68,7 @@ class Plots:
                 "high": rank.value if rank.high is None else rank.high,
                 "words": value + (", tied" if rank.tied_with_best and tied > 1 else ""),
             }
-            for rank, (value, _) in zip(ranks, self._summary.ranking_texts(), strict=True)
+            for rank, (value, _) in zip(ranks, ranking_texts(self._summary), strict=True)
         ]
         runs: list[dict[str, Any]] = [
             {"variant": rank.variant, "value": figure}
@@ -84,7 +84,7 @@ class Plots:
         height = 1.1 + len(ranks) * (0.15 + 0.11 * max(name.count("\n") + 1 for name in order))
         limit = "An interval is cut at the edge." * any(row["high"] > reach for row in rows)
         caption = self._caption(rows, limit)
-        title = with_unit(by.metric) + where(self._summary, by.cell)
+        title = ranked_figure(self._summary) + where(self._summary, by.cell)
         title = with_direction(by.metric, self.style.labels([title], "figure", 70)[title])
         room = (0.2 if tied > 1 else 0.1) * (3 if self.style.is_narrow else 1)
         return (

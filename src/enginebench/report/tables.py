@@ -17,7 +17,7 @@ from enginebench.report.quality import marks, quality
 from enginebench.report.sweeps import effects, trials
 from enginebench.report.table import Figure, Table, csv_verdict, verdict_words
 from enginebench.report.traffic import conversations, depth, reuse
-from enginebench.report.words import where, with_unit
+from enginebench.report.words import ranked_figure, ranking_texts, where, with_unit
 
 __all__ = ["Table", "duration", "number"]
 
@@ -148,9 +148,9 @@ def ranking(summary: Verdicts) -> Table:
 
 def ranking_to_read(summary: Verdicts) -> Table:
     table, rows = ranking(summary), []
-    for row, (value, span) in zip(table.rows, summary.ranking_texts(), strict=True):
+    for row, (value, span) in zip(table.rows, ranking_texts(summary), strict=True):
         rows.append([*row[:2], Figure(value), span and Figure(span), *row[5:]])
-    figure = with_unit(summary.ranked_by.metric) if summary.ranked_by else "value"
+    figure = ranked_figure(summary)
     columns = [*table.columns[:2], figure, "95% interval", *table.columns[5:]]
     table = replace(table, columns=columns, rows=rows)
     # Two variants have their verdicts, which judge more than this one figure.

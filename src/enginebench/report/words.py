@@ -5,7 +5,7 @@ import re
 from enginebench.analyse.metrics import FIGURES
 from enginebench.analyse.row import CellId
 from enginebench.analyse.summary import Verdicts
-from enginebench.analyse.wording import listed
+from enginebench.analyse.wording import listed, number
 
 ABBREVIATIONS = {
     "TTFT": "time to first token",
@@ -52,6 +52,37 @@ def with_unit(metric: str) -> str:
     """Return a label such as "time to first token (ms)"."""
     figure = FIGURES[metric]
     return f"{figure.words} ({figure.unit})" if figure.unit else figure.words
+
+
+def ranked_figure(summary: Verdicts) -> str:
+    """Return the label of the figure that ranks the variants."""
+    if unit := _capacity_unit(summary):
+        return f"{FIGURES['max_load'].words} ({unit})"
+    return with_unit(summary.ranked_by.metric) if summary.ranked_by else "value"
+
+
+def ranking_texts(summary: Verdicts) -> list[tuple[str, str | None]]:
+    """Return each rank's figure and interval. A capacity has the digits of its sentence."""
+    if not (unit := _capacity_unit(summary)):
+        return summary.ranking_texts()
+
+    def shown(load: float) -> str:
+        return number(round(load) if unit == "users" else load)
+
+    return [
+        (
+            shown(r.value),
+            None if r.low is None or r.high is None else f"{shown(r.low)} to {shown(r.high)}",
+        )
+        for r in summary.ranking
+    ]
+
+
+def _capacity_unit(summary: Verdicts) -> str | None:
+    by, chosen = summary.ranked_by, summary.recommendation
+    if by and chosen and (by.metric, by.workload) == ("max_load", chosen.workload):
+        return chosen.unit
+    return None
 
 
 def where(summary: Verdicts, cell: CellId) -> str:
