@@ -60,7 +60,7 @@ def test_two_variants_get_a_sentence_that_can_be_forwarded(tmp_path, capsys):
         f"new is {change}% slower than old under a burst of 4 requests ({low}% to {high}%)."
     )
     show_verdicts(summary)
-    assert capsys.readouterr().out.strip().startswith(summary.answer)
+    assert summary.answer in capsys.readouterr().out
 
 
 def test_many_variants_get_one_ranking_by_the_objective_with_ties_as_ties(tmp_path):

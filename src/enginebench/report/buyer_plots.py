@@ -197,6 +197,7 @@ class BuyerPlots:
                 format_string="{}\n",
                 va="bottom",
                 lineheight=0.6,
+                color="#1b1f24",
                 size=8,
                 show_legend=False,
             )
