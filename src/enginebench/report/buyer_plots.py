@@ -1,6 +1,6 @@
 """The plots that a buyer needs: how much load a variant holds, and what its speed costs."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import plotnine as p9
@@ -54,7 +54,7 @@ def _load_unit(workload: Workload) -> str:
     return "users" if workload.search or workload.steady else "requests sent at once"
 
 
-def _with_commas(ticks: list[float]) -> list[str]:
+def _with_commas(ticks: Sequence[Any]) -> list[str]:
     return [f"{tick:,g}" for tick in ticks]
 
 

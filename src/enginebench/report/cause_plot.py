@@ -19,13 +19,13 @@ _LEAST_LABELLED_SHARE = 0.16
 
 
 def stacked(cause: Cause) -> Iterator[tuple[str, float, float]]:
-    """Yield each part with its two ends. Lost time stacks rightwards, and saved time leftwards."""
+    """Yield each part in words with its ends. Lost time stacks rightwards, saved time leftwards."""
     ends = {True: 0.0, False: 0.0}
     for part in PARTS:
         size_ms = cause.parts_ms[part]
         start = ends[size_ms > 0]
         ends[size_ms > 0] += size_ms
-        yield part, start, start + size_ms
+        yield PART_WORDS[part], start, start + size_ms
 
 
 class CausePlot:
@@ -42,7 +42,7 @@ class CausePlot:
         rows: list[dict[str, Any]] = [
             {
                 "panel": labels[title],
-                "part": PART_WORDS[part],
+                "part": part,
                 "start": start,
                 "end": end,
                 "middle": (start + end) / 2,

@@ -27,8 +27,8 @@ _MOST_ROWS = 400
 _MOST_COMPARISONS = 1500
 _MOST_ITEMS = 30
 _VARIANTS_PER_TABLE = 4
-_MOST_PHONE_BYTES = 1_200_000
-"""For all plots together. A plot without its narrow version scrolls sideways on a phone."""
+_MOST_PLOT_CHARACTERS = 3_300_000
+"""Narrow plots are added only up to this total. Without one, a plot scrolls sideways on a phone."""
 
 
 class _Failure(NamedTuple):
@@ -77,7 +77,7 @@ def render(summary: Summary, stored: "ResultsFolder") -> str:
         colours=colours(list(stored.study.variants)),
         failures=_failures(stored),
         plots=plots,
-        phone_plots=_phone_pictures(stored.folder / "plots" / PHONE, list(plots)),
+        phone_plots=_phone_pictures(stored.folder / "plots" / PHONE, plots),
         decision=decision,
         glossary=words.GLOSSARY,
         means_and_tails=tables.means_and_tails(summary),
@@ -102,14 +102,14 @@ def _pictures(folder: Path) -> dict[str, str | None]:
     return urls
 
 
-def _phone_pictures(folder: Path, names: list[str]) -> dict[str, str]:
-    """Return the narrow plots as URLs, as many as the page has room for."""
-    urls, room = {}, _MOST_PHONE_BYTES
-    for name in names:
+def _phone_pictures(folder: Path, wide: dict[str, str | None]) -> dict[str, str]:
+    """Return the narrow plots as URLs, as many as the wide plots leave room for."""
+    urls, room = {}, _MOST_PLOT_CHARACTERS - sum(len(url or "") for url in wide.values())
+    for name in wide:
         path = folder / f"{name}.svg"
-        if path.exists() and path.stat().st_size <= room:
-            urls[name] = _data_url(path, "svg+xml")
-            room -= path.stat().st_size
+        if path.exists() and len(url := _data_url(path, "svg+xml")) <= room:
+            urls[name] = url
+            room -= len(url)
     return urls
 
 
