@@ -18,7 +18,7 @@ _TEXT = """\
 # Written for {hardware}.
 # The lines marked EDIT hold examples. Replace them with your own figures.
 
-name: decision  # results go to results/<name>/
+name: default  # results go to results/<name>/
 model: {model}
 
 settings:  # for every variant; a variant may override them

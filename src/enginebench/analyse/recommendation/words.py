@@ -56,7 +56,7 @@ class Words:
             return f"It meets your targets{self._where}, where its {words} is {figure_text}."
         if self._choice.rest and not self._choice.tied:
             among = "" if len(options.viable) == len(options.all) else " of those that qualify"
-            return f"It has the best {words}{among}{self._where}: {figure_text}."
+            return f"It measured the best {words}{among}{self._where}: {figure_text}."
         return f"Its {words}{self._where} is {figure_text}."
 
     def warnings(self) -> Iterator[str]:
@@ -92,6 +92,8 @@ class Words:
                 "This capacity is rough, because search.trial_requests cut the trials short. "
                 "Remove that key before you buy machines."
             )
+        if 0 in (loads := values(self._rows, "max_load")):
+            yield f"In {loads.count(0)} of its {len(loads)} runs, no load met the targets."
         if not (capacity and workload and workload.slo):
             return
         if not capacity.has_interval:
@@ -132,7 +134,8 @@ class Words:
         if options.demand:
             yield from self._on_the_fleet(options.demand.load)
         elif options.workload:
-            needs = "an `slo`, a `search` and " if not options.workload.search else ""
+            needs = "an `slo`, " * (not options.workload.slo)
+            needs += "a `search`, " * (not options.workload.search)
             yield f"For a number of machines and their cost, add {needs}a `demand` and a price."
         if options.demand and option.price_per_hour is None:
             yield "For a monthly cost, give each variant a `price_per_hour`."
