@@ -75,7 +75,7 @@ class ServerRun(ServerStart):
         ttft_ms = rounds.select(pl.col("ttft_ms").mean()).item()
         self._progress.line(
             f"  {loaded.label}: {rounds.height} requests in {seconds:.1f} s"
-            + (f", TTFT {ttft_ms:,.0f} ms" if ttft_ms else "")
+            + (f", first token after {ttft_ms:,.0f} ms" if ttft_ms else "")
             + (f", {failed} failed" if failed else "")
         )
 

@@ -18,7 +18,7 @@ _DERIVED = {
     "lock": ("write the lock", 0.2),
     "manifest": ("list the measurements", 0.2),
     "analyse": ("analyse", 2),
-    "plot": ("draw the plots", 6),
+    "plot": ("draw the plots", 12),
     "report": ("write the report", 1),
 }
 
