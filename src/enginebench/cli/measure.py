@@ -22,6 +22,7 @@ from enginebench.printable import plain
 from enginebench.redaction import Redactor, secrets_in
 from enginebench.report.tables import Table, exit_status, number
 from enginebench.report.terminal import show_checks, show_table
+from enginebench.report.traffic import traffic_lines
 from enginebench.study.paths import url_problem
 from enginebench.study.workload import MAX_DURATION_S, MAX_REQUESTS, cells_of
 from enginebench.variables import expand, variable
@@ -175,6 +176,8 @@ def _show(result: dict[str, Any]) -> None:
         [f"{FIGURES[key].words} ({short})", *result[key].values()] for key, short in names.items()
     ]
     show_table(Table("", ["milliseconds", *result["ttft_ms"]], rows))
+    for line in traffic_lines(result):
+        print(line)
     shares = [f"{phase} {share:.0f}%" for phase, share in result["roofline_pct"].items() if share]
     if shares:
         print(f"Share of the hardware's limit (the roofline): {', '.join(shares)}.")
